@@ -1,0 +1,1 @@
+"""The mathematics: a reaction network in, arrays out."""

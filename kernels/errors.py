@@ -1,0 +1,13 @@
+"""The errors that users meet."""
+
+
+class InputError(ValueError):
+    """A model, study or option is wrong. The message says where, and how to fix it."""
+
+
+class RunError(RuntimeError):
+    """Valid input led to a run that cannot go on."""
+
+
+class NoExactLaw(InputError):
+    """None of the exact methods applies to this model."""

@@ -1,0 +1,83 @@
+"""The probability laws that a model may draw from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Law:
+    arguments: tuple[str, ...]
+    rule: str
+    valid: Callable[..., Any]
+    # SciPy's name for the law, and its keyword arguments given ours.
+    scipy_name: str
+    scipy_arguments: Callable[..., dict[str, Any]]
+    discrete: bool = False
+
+    def frozen(self, *arguments: Any) -> Any:
+        """The law as a SciPy distribution."""
+        from scipy import stats
+
+        return getattr(stats, self.scipy_name)(**self.scipy_arguments(*arguments))
+
+
+LAWS = {
+    "lognormal": Law(
+        ("log_mean", "log_deviation"),
+        "a positive deviation",
+        lambda mean, deviation: deviation > 0,
+        "lognorm",
+        lambda mean, deviation: {"s": deviation, "scale": np.exp(mean)},
+    ),
+    "gamma": Law(
+        ("shape", "scale"),
+        "a positive shape and scale",
+        lambda shape, scale: shape > 0 and scale > 0,
+        "gamma",
+        lambda shape, scale: {"a": shape, "scale": scale},
+    ),
+    "exponential": Law(
+        ("mean",), "a positive mean", lambda mean: mean > 0, "expon", lambda mean: {"scale": mean}
+    ),
+    "uniform": Law(
+        ("a", "b"),
+        "a below b",
+        lambda a, b: a < b,
+        "uniform",
+        lambda a, b: {"loc": a, "scale": b - a},
+    ),
+    "weibull": Law(
+        ("shape", "scale"),
+        "a positive shape and scale",
+        lambda shape, scale: shape > 0 and scale > 0,
+        "weibull_min",
+        lambda shape, scale: {"c": shape, "scale": scale},
+    ),
+    "geometric": Law(
+        ("mean",),
+        "a mean of 0 or more",
+        lambda mean: mean >= 0,
+        "geom",
+        lambda mean: {"p": 1 / (1 + mean), "loc": -1},
+        discrete=True,
+    ),
+    "poisson": Law(
+        ("mean",),
+        "a mean of 0 or more",
+        lambda mean: mean >= 0,
+        "poisson",
+        lambda mean: {"mu": mean},
+        discrete=True,
+    ),
+    "binomial": Law(
+        ("n", "p"),
+        "a whole n of 0 or more, and p between 0 and 1",
+        lambda n, p: n >= 0 and n == np.floor(n) and 0 <= p <= 1,
+        "binom",
+        lambda n, p: {"n": np.asarray(n, dtype=np.int64), "p": p},
+        discrete=True,
+    ),
+}

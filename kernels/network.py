@@ -1,0 +1,143 @@
+"""The structure of a reaction network. Parameter values are kept apart, so one serves a sweep."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from .expressions import TIME, Expr, Name, Number, call, fold, names, substitute
+
+Parameters = Mapping[str, float]
+Side = tuple[tuple[str, int], ...]
+Definitions = tuple[tuple[str, Expr], ...]
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """An ordinary reaction. `rate` is a mass-action constant, or else the whole propensity."""
+
+    label: str
+    reactants: Side
+    products: Side
+    rate: Expr
+    mass_action: bool = True
+    bursts: Definitions = ()
+
+    @cached_property
+    def change(self) -> dict[str, int]:
+        """The net change of each species, bursts aside. A catalyst is absent."""
+        change = dict(self.products)
+        for species, count in self.reactants:
+            change[species] = change.get(species, 0) - count
+        return {species: count for species, count in change.items() if count}
+
+    @cached_property
+    def propensity(self) -> Expr:
+        if not self.mass_action:
+            present = [call(">=", Name(species), count) for species, count in self.reactants]
+            return call("if", fold("and", present), self.rate, 0) if present else self.rate
+        orderings = math.prod(math.factorial(count) for _, count in self.reactants)
+        propensity = self.rate / orderings if orderings > 1 else self.rate
+        for species, count in self.reactants:
+            for taken in range(count):
+                propensity *= Name(species) - taken if taken else Name(species)
+        return propensity
+
+
+@dataclass(frozen=True)
+class DelayedReaction:
+    """`species => products`: each molecule reacts when the clock that it starts with rings."""
+
+    label: str
+    species: str
+    products: Side
+    delay: Expr
+
+
+@dataclass(frozen=True)
+class Event:
+    """Assignments made together, each time that `trigger` turns from false to true."""
+
+    label: str
+    trigger: Expr
+    assignments: Definitions
+    # Whether a trigger that is true from the start counts as having turned.
+    fires_at_start: bool = True
+    # Among simultaneous events: whether it reads the state from before the earlier ones ran,
+    # and whether it still runs when they have made its trigger false again.
+    reads_trigger_state: bool = False
+    persistent: bool = True
+
+
+@dataclass(frozen=True)
+class Network:
+    """Any name that is not a species, a variable or the time is a parameter.
+
+    `species` holds each one's initial count. `variables` are numbers that belong to one path,
+    because they are drawn for it or set by its events, with their first values in order.
+    `formulas` are recorded beside the species.
+    """
+
+    species: Definitions
+    reactions: tuple[Reaction, ...]
+    delayed: tuple[DelayedReaction, ...] = ()
+    variables: Definitions = ()
+    events: tuple[Event, ...] = ()
+    formulas: Definitions = ()
+
+    @cached_property
+    def species_names(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.species)
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return self.species_names + tuple(name for name, _ in self.formulas)
+
+    @cached_property
+    def changing(self) -> frozenset[str]:
+        """The names that are not parameters."""
+        return frozenset([TIME.name, *self.species_names, *dict(self.variables)])
+
+    @cached_property
+    def depends_on_time(self) -> bool:
+        exprs = [reaction.rate for reaction in self.reactions]
+        exprs += [size for reaction in self.reactions for _, size in reaction.bursts]
+        exprs += [event.trigger for event in self.events]
+        exprs += [value for event in self.events for _, value in event.assignments]
+        return TIME.name in names(*exprs)
+
+    def clocks(self, species: str) -> tuple[DelayedReaction, ...]:
+        return tuple(delayed for delayed in self.delayed if delayed.species == species)
+
+    def is_decay(self, reaction: Reaction, species: str) -> bool:
+        """Whether each molecule of `species` is used up by `reaction` alone, at a fixed rate."""
+        return (
+            reaction.mass_action
+            and reaction.reactants == ((species, 1),)
+            and species not in dict(reaction.products)
+            and not reaction.bursts
+            and not names(reaction.rate) & self.changing
+        )
+
+    def at_time_zero(self) -> Network:
+        """The network held as it is at time 0, before any timed event."""
+
+        def held(definitions: Definitions) -> Definitions:
+            return tuple((name, substitute(expr, now)) for name, expr in definitions)
+
+        now, just_before = {TIME.name: Number(0.0)}, {TIME.name: Number(-math.ulp(0.0))}
+        reactions = tuple(
+            replace(reaction, rate=substitute(reaction.rate, now), bursts=held(reaction.bursts))
+            for reaction in self.reactions
+        )
+        events = tuple(
+            replace(
+                event,
+                trigger=substitute(event.trigger, just_before),
+                assignments=held(event.assignments),
+            )
+            for event in self.events
+        )
+        return replace(self, reactions=reactions, events=events, formulas=held(self.formulas))

@@ -1,0 +1,1 @@
+"""Exact delay-SSA from one generated kernel, on the CPU or a GPU."""

@@ -1,0 +1,68 @@
+"""Choosing, from a network's structure, the cheapest exact way to keep each species' clocks."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..expressions import Number, call, draws, names
+from ..network import DelayedReaction, Network, Reaction
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The clocks of one species.
+
+    `booked`: nothing reads the species or its products, so no queue is needed. Each molecule's
+    exit is drawn at its birth and entered under the snapshot that first sees it.
+    `fifo`: all delays are equal and nothing else removes a molecule, so they ring in order.
+    `heap`: any other case.
+    """
+
+    species: str
+    exits: tuple[DelayedReaction, ...]
+    store: Literal["booked", "fifo", "heap"]
+
+    @property
+    def in_bulk(self) -> bool:
+        """Whether molecules born together can share one entry."""
+        return self.store == "booked" and not any(draws(exit.delay) for exit in self.exits)
+
+    @property
+    def queue_rows(self) -> int:
+        """A heap with several exits keeps a second row, to say which one each clock takes."""
+        return 0 if self.store == "booked" else min(len(self.exits), 2)
+
+
+def plan_clocks(network: Network) -> tuple[tuple[Clock, ...], tuple[Reaction, ...]]:
+    """The clocks, and the reactions still to be simulated: booking absorbs first-order decay."""
+    clocked = list(dict.fromkeys(delayed.species for delayed in network.delayed))
+    assigned = {name for event in network.events for name, _ in event.assignments}
+    reactions = network.reactions
+    clocks = []
+    for species in clocked:
+        exits = network.clocks(species)
+        decays = [reaction for reaction in reactions if network.is_decay(reaction, species)]
+        others = tuple(reaction for reaction in reactions if reaction not in decays)
+        products = {name for exit in (*exits, *decays) for name, _ in exit.products}
+        watched = _read(network, others) | assigned
+        if species not in watched and not products & (watched | set(clocked)):
+            clocks.append(Clock(species, exits + tuple(map(_as_clock, decays)), "booked"))
+            reactions = others
+            continue
+        interrupted = any(reaction.change.get(species, 0) < 0 for reaction in reactions)
+        delay = exits[0].delay
+        varies = len(exits) > 1 or draws(delay) or (names(delay) | {species}) & assigned
+        clocks.append(Clock(species, exits, "heap" if interrupted or varies else "fifo"))
+    return tuple(clocks), reactions
+
+
+def _read(network: Network, reactions: tuple[Reaction, ...]) -> set[str]:
+    exprs = [reaction.propensity for reaction in reactions]
+    exprs += [size for reaction in reactions for _, size in reaction.bursts]
+    exprs += [event.trigger for event in network.events]
+    exprs += [value for event in network.events for _, value in event.assignments]
+    return names(*exprs)
+
+
+def _as_clock(decay: Reaction) -> DelayedReaction:
+    lifetime = call("exponential", Number(1.0) / call("abs", decay.rate))
+    return DelayedReaction(decay.label, decay.reactants[0][0], decay.products, lifetime)

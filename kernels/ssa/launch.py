@@ -1,0 +1,144 @@
+"""Running one chunk of paths to its end: a kernel's memory, its launches and its faults."""
+
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from ..expressions import TIME, evaluate, names
+from ..network import Parameters
+from . import layout as at
+from .backends import Backend
+from .source import Program
+
+_FIRST_CAPACITY = 64
+# Keeps the lanes' queues, whose sizes are powers of two, out of one another's cache sets.
+_QUEUE_PADDING = 8
+# A launch returns after about this much work, so that Ctrl-C and faults are seen promptly.
+_SLOT_STEPS_PER_LAUNCH = 2**20
+
+
+@dataclass
+class Job:
+    """What all the chunks of one simulation share."""
+
+    program: Program
+    backend: Backend
+    parameters: list[Parameters]
+    seeds: np.ndarray
+    table: np.ndarray
+    stops: np.ndarray
+    buckets: np.ndarray
+    paths: int
+    max_events: int
+    failures: dict[int, str] = field(default_factory=dict)
+    cancelled: Event = field(default_factory=Event)
+
+
+class Workspace:
+    """The memory that one thread, or one GPU, runs chunks in."""
+
+    def __init__(self, job: Job, max_rows: int) -> None:
+        self.job, xp = job, job.backend.xp
+        self.launch = job.backend.launcher(job.program)
+        self.snapshots = len(job.stops) - 1
+        self.outputs = len(job.program.network.outputs)
+        self.samples = xp.empty(self.outputs * max_rows * self.snapshots)
+        self.shared = [xp.asarray(array.ravel()) for array in (job.table, job.stops, job.buckets)]
+        self.capacity = _FIRST_CAPACITY
+
+    def run(self, first: int, rows: int) -> tuple[Any, np.ndarray]:
+        """Samples [output, row, snapshot] of paths from `first`, and each point's event count."""
+        while (events := self._attempt(first, rows)) is None:
+            self.capacity = min(4 * self.capacity, 2 * at.MAX_CLOCKS)
+        size = self.outputs * rows * self.snapshots
+        return self.samples[:size].reshape(self.outputs, rows, self.snapshots), events
+
+    def _attempt(self, first: int, rows: int) -> np.ndarray | None:
+        """Gives None when a queue fills. Paths have their own streams, so a rerun is the same."""
+        job, program, backend = self.job, self.job.program, self.job.backend
+        xp = backend.xp
+        stride = program.queue_rows * self.capacity + _QUEUE_PADDING
+        ledger = program.booked_exits * (self.snapshots + 1)
+        room = backend.max_queued // (stride + ledger + program.slot_count)
+        lanes = max(1, min(rows, backend.max_lanes, room))
+        block = _aligned_zeros(xp, -(-lanes // at.LANES) * program.slot_count * at.LANES)
+        slots = block.view(np.int64).reshape(-1, program.slot_count, at.LANES)
+
+        def slot(offset: int) -> Any:
+            return slots[:, offset // at.LANES]
+
+        slot(at.POINT)[:] = -1
+        slot(at.LANE)[:] = xp.arange(len(slots) * at.LANES).reshape(-1, at.LANES)
+        settings = np.zeros(at.PLAN_SIZE, np.int64)
+        settings[[at.ROWS, at.FIRST, at.PATHS]] = rows, first, job.paths
+        settings[[at.CAPACITY, at.STRIDE]] = self.capacity, stride
+        settings[[at.SNAPSHOTS, at.MAX_EVENTS]] = self.snapshots, job.max_events
+        plan = xp.asarray(settings)
+        points = xp.zeros((len(job.seeds), at.POINT_COLUMNS), np.int64)
+        points[:, at.SEED] = xp.asarray(job.seeds)
+        queues, exits = xp.empty(lanes * stride), xp.zeros((lanes, ledger + (not ledger)))
+        arrays = plan, points.ravel(), *self.shared, queues, exits.ravel(), self.samples
+        steps = max(1, _SLOT_STEPS_PER_LAUNCH // program.slot_count)
+
+        while not job.cancelled.is_set():
+            for point in list(job.failures):
+                points[point, at.FAILED] = 1
+                abandoned = slot(at.POINT) == point
+                slot(at.LIVE)[abandoned] = 0
+                exits[abandoned.ravel()[:lanes]] = 0
+            self.launch(block, lanes, steps, *arrays)
+            if not plan[at.PAUSE]:
+                if not slot(at.LIVE).any():
+                    break
+                continue
+            faulty = backend.to_host(slots.transpose(0, 2, 1)[slot(at.FAULT) != 0])
+            for lane in faulty[np.argsort(faulty[:, at.ROW // at.LANES])]:
+                fault, point = lane[at.FAULT // at.LANES], int(lane[at.POINT // at.LANES])
+                if fault == at.QUEUE_FULL and self.capacity <= at.MAX_CLOCKS:
+                    return None
+                if point not in job.failures:
+                    job.failures[point] = _describe(job, fault, point, lane.view(np.float64))
+            slot(at.FAULT)[:] = 0
+            plan[at.PAUSE] = 0
+        return backend.to_host(points[:, at.TOTAL_EVENTS])
+
+
+def _aligned_zeros(xp: Any, size: int) -> Any:
+    """Zeros that start on a cache line, as a vector load that spans two costs double."""
+    if xp is not np:
+        return xp.zeros(size)
+    spare = np.zeros(size + 8)
+    start = -spare.__array_interface__["data"][0] % 64 // 8
+    return spare[start : start + size]
+
+
+def _describe(job: Job, fault: int, point: int, lane: np.ndarray) -> str:
+    network, time = job.program.network, lane[at.NOW // at.LANES]
+    in_order = [*network.species_names, *dict(network.variables)]
+    values = dict(zip(in_order, lane[at.FIXED_SLOTS :].tolist(), strict=False))
+    if fault == at.TOO_MANY_EVENTS:
+        return (
+            f"a path is on course to pass the limit of max_events = {job.max_events:,} (it had "
+            f"reached t = {time:.6g} after {lane[at.EVENTS // at.LANES]:,.0f} events). Look for "
+            "a runaway species, shorten the times or raise max_events."
+        )
+    if fault == at.QUEUE_FULL:
+        return (
+            f"a path has passed the limit of {at.MAX_CLOCKS:,} running clocks for one species "
+            f"(MAX_CLOCKS), at t = {time:.6g}. Look for a runaway species or shorten the times."
+        )
+    shown = network.species_names
+    if fault == at.ENDLESS_EVENTS:
+        problem = f"events set one another off past the limit of {at.MAX_EVENT_ROUNDS} rounds"
+    elif fault == at.BAD_PROPENSITY:
+        state = {**job.parameters[point], **values, TIME.name: max(time, 0.0)}
+        rates = [(float(evaluate(r.propensity, state)), r) for r in network.reactions]
+        rate, reaction = min(rates, key=lambda pair: pair[0] if np.isfinite(pair[0]) else -np.inf)
+        problem = f"the propensity of '{reaction.label}' is {rate:.6g}, not a rate of 0 or more,"
+        shown = sorted(shown, key=lambda name: name not in names(reaction.propensity))
+    else:
+        problem = job.program.own_faults[fault - at.FIRST_OWN_FAULT]
+    counts = ", ".join(f"{name} = {values[name]:.15g}" for name in shown[:12])
+    return f"{problem} at t = {time:.6g} with {counts}{', ...' if len(shown) > 12 else ''}."

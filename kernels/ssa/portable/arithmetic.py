@@ -1,0 +1,34 @@
+"""The operators of expressions that neither target has in the form we need."""
+
+from ..cpu_primitives import floor, select
+from ..layout import MAX_COUNT, NAN
+
+
+def smaller(a: float, b: float) -> float:
+    """The minimum, or NaN when either is: a fault must not be hidden."""
+    return select((a < b) | (a != a), a, b)
+
+
+def larger(a: float, b: float) -> float:
+    return select((a > b) | (a != a), a, b)
+
+
+def earlier(a: float, b: float) -> float:
+    """The minimum of two times, in one instruction."""
+    return select(a < b, a, b)
+
+
+def modulo(a: float, b: float) -> float:
+    return a - b * floor(a / b)
+
+
+def positive(a: float) -> float:
+    return select(a > 0.0, a, NAN)
+
+
+def truth(condition: bool) -> float:
+    return select(condition, 1.0, 0.0)
+
+
+def is_count(value: float) -> bool:
+    return (value >= 0.0) & (value < MAX_COUNT) & (value == floor(value))

@@ -1,0 +1,234 @@
+"""Generating a network's kernel: the same Python for the CPU and the GPU, bar the driver."""
+
+import ast
+import re
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from ..expressions import TIME, Expr, Name, Number, call, draws, names
+from ..network import Network, Reaction
+from ..triggers import timed_trigger
+from . import layout
+from .bounds import bound
+from .clocks import Clock, plan_clocks
+from .writer import Writer
+
+_PACKAGE = __name__.rpartition(".")[0]
+_PRIMITIVES = (
+    "absolute any_log atomic_add ceil cos exp floor int64 log log1p power real select sin "
+    "sin_half_turn sqrt tanh uint64 whole"
+).split()
+# Laws whose draws loop. They are drawn only when needed, at the price of vectorising.
+_LOOPING = {"gamma", "poisson", "binomial"}
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A network's functions, and what the host must know to run them."""
+
+    network: Network
+    functions: str
+    slots: dict[str, int]
+    slot_count: int
+    constants: tuple[Expr, ...]
+    clocks: tuple[Clock, ...]
+    own_faults: tuple[str, ...]
+
+    @cached_property
+    def queue_rows(self) -> int:
+        return sum(clock.queue_rows for clock in self.clocks)
+
+    @cached_property
+    def booked_exits(self) -> int:
+        return sum(len(clock.exits) for clock in self.clocks if clock.store == "booked")
+
+    def source(self, device: str) -> str:
+        """The whole module for "cpu" or "cuda"."""
+        driver = _render(f"{device}_driver", clocks=self.clocks)
+        code = "\n\n\n".join([*_portable_functions(self.functions + driver), self.functions, driver])
+        used = set(re.findall(r"\w+", code))
+        constants = {name: value for name, value in vars(layout).items() if name.isupper()}
+        constants |= self.slots | {"BLOCK": self.slot_count * layout.LANES}
+        module = _render(
+            "module",
+            primitives_module=f"{_PACKAGE}.{device}_primitives",
+            primitives=[name for name in _PRIMITIVES if name in used],
+            device=device,
+            constants={name: value for name, value in constants.items() if name in used},
+            code=code,
+        )
+        if device == "cuda":
+            return re.sub(r"^@(device|seldom)$", "@rawkernel_device", module, flags=re.MULTILINE)
+        return module
+
+
+@lru_cache(maxsize=64)
+def generate(network: Network) -> Program:
+    return _Generator(network).program()
+
+
+class _Generator:
+    """What the template asks about a network."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.writer = Writer(network)
+        self.clocks, self.reactions = plan_clocks(network)
+        self.faults: dict[str, int] = {}
+        self.timed = TIME.name in names(*(reaction.rate for reaction in self.reactions))
+        self.triggers = [
+            timed_trigger(event.trigger, network.species_names) for event in network.events
+        ]
+        self.locals = {name: f"x{index}" for index, name in enumerate(network.species_names)}
+        self._kept: dict[Expr, Name] = {}
+
+    def program(self) -> Program:
+        network, writer = self.network, self.writer
+        # `begin` loads the constants that the other functions turn out to use, so it comes last.
+        parts = [_render(name, g=self) for name in ("advance", "events", "attend", "begin")]
+        functions = "\n\n\n".join(part for part in [*parts[:2], parts[3], parts[2]] if part)
+        sizes = dict.fromkeys(writer.slots.values(), 1)
+        sizes |= {f"K{index}": 1 for index in writer.constants.values()}
+        sizes |= {f"ARMED{index}": 1 for index in range(len(network.events))}
+        sizes |= {f"CLOCK{index}": layout.CLOCK_SLOTS for index in range(len(self.clocks))}
+        slots, count = {}, layout.FIXED_SLOTS
+        for name, size in sizes.items():
+            slots[name] = count * layout.LANES
+            count += size
+        constants, faults = (*writer.constants, *writer.initials), tuple(self.faults)
+        return Program(network, functions, slots, count, constants, self.clocks, faults)
+
+    def fault(self, message: str) -> int:
+        return self.faults.setdefault(message, layout.FIRST_OWN_FAULT + len(self.faults))
+
+    def is_constant(self, expr: Expr) -> bool:
+        return not names(expr) & self.network.changing and not draws(expr)
+
+    def loops(self, expr: Expr) -> bool:
+        return any(draw.op in _LOOPING for draw in draws(expr))
+
+    def may_be_negative(self, reaction: Reaction) -> bool:
+        """The host has already checked constant rates."""
+        return not self.is_constant(reaction.rate)
+
+    def propensity(self, reaction: Reaction) -> str:
+        return self.writer.value(reaction.propensity, self.locals | {TIME.name: "clock"})
+
+    def ceiling(self) -> list[str]:
+        """Statements that set `total` to a bound on the total propensity from `since` to `until`."""
+        scope = self.locals | {"<since>": "since", "<until>": "until"}
+        lines = []
+
+        def keep(expr: Expr) -> Expr:
+            if not expr.args:
+                return expr
+            if expr not in self._kept:
+                local = f"b{len(self._kept)}"
+                lines.append(f"{local} = {self.writer.value(expr, scope)}")
+                scope[f"<{local}>"] = local
+                self._kept[expr] = Name(f"<{local}>")
+            return self._kept[expr]
+
+        total: Expr = Number(0.0)
+        for reaction in self.reactions:
+            low, high = bound(reaction.propensity, (Name("<since>"), Name("<until>")), keep)
+            # Bounding its size makes a negative propensity get sampled, and so noticed.
+            total = keep(total + call("max", high, call("neg", low)))
+        return [*lines, f"total = {self.writer.value(total, scope)}"]
+
+    def changes(self, species: str) -> list[tuple[int, str]]:
+        """Selects that find a species' change from which `below` flags are set, last first.
+
+        The flags are set from the reaction that fired onward, so one select serves each run of
+        reactions that change the species alike.
+        """
+        selects, after = [], "0.0"
+        for index, reaction in reversed(list(enumerate(self.reactions))):
+            change = repr(float(reaction.change.get(species, 0)))
+            if change != after:
+                selects.append((index, change))
+            after = change
+        return selects
+
+    def bursts(self, species: str) -> list[str]:
+        return [
+            f"burst{index}_{place}"
+            for index, reaction in enumerate(self.reactions)
+            for place, (name, _) in enumerate(reaction.bursts)
+            if name == species
+        ]
+
+    def gains(self, species: str) -> list[str]:
+        """What the queued clocks that ring in this step make of a species."""
+        return [
+            f"select(rang{index}_{route}, {float(count)}, 0.0)"
+            for index, clock in self.queued
+            for route, exit in enumerate(clock.exits)
+            for name, count in exit.products
+            if name == species
+        ]
+
+    @cached_property
+    def queued(self) -> list[tuple[int, Clock]]:
+        return [(index, clock) for index, clock in enumerate(self.clocks) if clock.queue_rows]
+
+    @cached_property
+    def clock_of(self) -> dict[str, int]:
+        return {clock.species: index for index, clock in enumerate(self.clocks)}
+
+    def queue(self, index: int) -> str:
+        """Where a clock's queue starts in `queues`."""
+        row = sum(clock.queue_rows for clock in self.clocks[:index])
+        return f"n[i + LANE] * stride + {row} * capacity"
+
+    def heap(self, index: int) -> str:
+        """The arguments that name a clock's heap."""
+        routes_at = "capacity" if self.clocks[index].queue_rows > 1 else "whole(0)"
+        return f"i + CLOCK{index}, queues, {self.queue(index)}, {routes_at}"
+
+    def ledger(self, index: int) -> str:
+        """Where a clock's booked exits start in `exits`. Each has a spare row for the unseen."""
+        booked = [len(clock.exits) * (clock.store == "booked") for clock in self.clocks]
+        return f"(n[i + LANE] * {sum(booked)} + {sum(booked[:index])}) * (snapshots + 1)"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(_PACKAGE),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def _render(template: str, **values: Any) -> str:
+    arrays = "plan, points, table, stops, buckets, queues, exits, samples"
+    return _templates().get_template(f"{template}.py.jinja").render(arrays=arrays, **values).strip()
+
+
+@cache
+def _portable_library() -> dict[str, str]:
+    library = {}
+    for module in ("arithmetic", "draws", "queues", "lanes"):
+        text = files(f"{_PACKAGE}.portable").joinpath(f"{module}.py").read_text(encoding="utf-8")
+        for node in ast.parse(text).body:
+            if isinstance(node, ast.FunctionDef):
+                seldom = node.name.removeprefix("draw_") in _LOOPING
+                code = ast.get_source_segment(text, node)
+                library[node.name] = f"@{'seldom' if seldom else 'device'}\n{code}"
+    return library
+
+
+def _portable_functions(code: str) -> list[str]:
+    """The library functions that `code` needs, directly or not."""
+    library, needed, pending = _portable_library(), set(), [code]
+    while pending:
+        called = set(re.findall(r"(\w+)\(", pending.pop())) & library.keys() - needed
+        needed |= called
+        pending += [library[name] for name in called]
+    return [function for name, function in library.items() if name in needed]

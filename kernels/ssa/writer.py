@@ -1,0 +1,110 @@
+"""Expressions as kernel source. Users' names never appear: every value is a numbered slot."""
+
+import math
+from collections.abc import Mapping
+
+from ..expressions import (
+    COMPARISONS,
+    TIME,
+    Call,
+    Expr,
+    Name,
+    Number,
+    call,
+    draws,
+    names,
+    rewrite,
+)
+from ..laws import LAWS
+from ..network import Network
+
+_FUNCTIONS = {
+    "^": "power", "abs": "absolute", "log": "any_log", "min": "smaller", "max": "larger",
+    "mod": "modulo",
+}  # fmt: skip
+_MAX_UNROLLED_POWER = 8
+
+
+class Writer:
+    """Writes expressions, and gathers their constant parts for the host to evaluate once."""
+
+    def __init__(self, network: Network) -> None:
+        self.constants: dict[Expr, int] = {}
+        self.initials: dict[Expr, int] = {}
+        self.slots = {name: f"X{index}" for index, name in enumerate(network.species_names)}
+        self.slots |= {name: f"V{index}" for index, (name, _) in enumerate(network.variables)}
+        self._changing = network.changing
+
+    def constant(self, expr: Expr) -> str:
+        return f"w[i + K{self.constants.setdefault(expr, len(self.constants))}]"
+
+    def initial(self, expr: Expr) -> int:
+        """The place of an initial count among the values that are read once for each path."""
+        return self.initials.setdefault(expr, len(self.initials))
+
+    def value(self, expr: Expr, scope: Mapping[str, str] | None = None, retry: bool = False) -> str:
+        """Source for a float. Names in `scope` are locals, and the rest are read from the lane.
+
+        With `retry`, a rejected draw sets RETRY instead of looping.
+        """
+        return self._value(rewrite(expr, _lower), scope or {}, retry)
+
+    def condition(self, expr: Expr, scope: Mapping[str, str] | None = None) -> str:
+        return self._condition(rewrite(expr, _lower), scope or {}, False)
+
+    def _value(self, expr: Expr, scope: Mapping[str, str], retry: bool) -> str:
+        if isinstance(expr, Number):
+            return repr(expr.value).upper() if math.isinf(expr.value) else repr(expr.value)
+        if isinstance(expr, Name) and expr.name in scope:
+            return scope[expr.name]
+        if self._is_constant(expr, scope):
+            return self.constant(expr)
+        if isinstance(expr, Name):
+            return "larger(w[i + NOW], 0.0)" if expr == TIME else f"w[i + {self.slots[expr.name]}]"
+        assert isinstance(expr, Call)
+        op = expr.op
+        if op in (*COMPARISONS, "and", "or", "not"):
+            return f"truth({self._condition(expr, scope, retry)})"
+        if op == "if":
+            arms = ", ".join(self._value(arm, scope, retry) for arm in expr.args[1:])
+            return f"select({self._condition(expr.args[0], scope, retry)}, {arms})"
+        args = [self._value(arg, scope, retry) for arg in expr.args]
+        if op in "+-*/":
+            return f"({args[0]} {op} {args[1]})"
+        if op == "neg":
+            return f"(-{args[0]})"
+        if op in LAWS:
+            verb = "try" if retry and op == "gamma" else "draw"
+            return f"{verb}_{op}(n, i, {', '.join(args)})"
+        return f"{_FUNCTIONS.get(op, op)}({', '.join(args)})"
+
+    def _condition(self, expr: Expr, scope: Mapping[str, str], retry: bool) -> str:
+        if isinstance(expr, Call) and not self._is_constant(expr, scope):
+            if expr.op in COMPARISONS:
+                left, right = (self._value(arg, scope, retry) for arg in expr.args)
+                return f"({left} {expr.op} {right})"
+            if expr.op in ("and", "or", "not"):
+                args = [self._condition(arg, scope, retry) for arg in expr.args]
+                if expr.op == "not":
+                    return f"(not {args[0]})"
+                return f"({args[0]} {'&' if expr.op == 'and' else '|'} {args[1]})"
+        # A bare number goes through the table too, as cupyx.jit cannot keep a constant in a local.
+        value = self.constant(expr) if isinstance(expr, Number) else self._value(expr, scope, retry)
+        return f"({value} != 0.0)"
+
+    def _is_constant(self, expr: Expr, scope: Mapping[str, str]) -> bool:
+        varying = any(name in self._changing or name in scope for name in names(expr))
+        return not varying and not draws(expr)
+
+
+def _lower(node: Expr) -> Expr:
+    match node:
+        case Call("geometric", (mean,)):
+            scale = Number(1.0) / call("log1p", Number(1.0) / (mean + 0.0))
+            return call("floor", call("exponential", scale))
+        case Call("^", (Name() as base, Number(value))) if value in range(2, _MAX_UNROLLED_POWER):
+            product = base
+            for _ in range(int(value) - 1):
+                product *= base
+            return product
+    return node

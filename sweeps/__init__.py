@@ -1,0 +1,1 @@
+"""Running many points: designs, seeds, batches and workers. It knows no chemistry."""
