@@ -1,0 +1,42 @@
+"""delaysweep's Python interface. Names load on first use, so that the command starts quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ..kernels.errors import InputError, NoExactLaw, RunError
+
+if TYPE_CHECKING:
+    from .exact_laws import exact
+    from .fitting import fit
+    from .model import load_model
+    from .running import run_study
+    from .simulation import simulate
+
+__all__ = [
+    "InputError",
+    "NoExactLaw",
+    "RunError",
+    "exact",
+    "fit",
+    "load_model",
+    "run_study",
+    "simulate",
+]
+
+_MODULES = {
+    "exact": "exact_laws",
+    "fit": "fitting",
+    "load_model": "model",
+    "run_study": "running",
+    "simulate": "simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -35,6 +35,14 @@ class Origin:
 
     name: str
     notes: Mapping[Place, str] = field(default_factory=dict)
+    show_path: bool = True
+
+    def within(self, place: Place) -> Origin:
+        """The origin of what is written under `place`."""
+        inner = {
+            at[len(place) :]: note for at, note in self.notes.items() if at[: len(place)] == place
+        }
+        return Origin(self.where(place), inner)
 
     def noting(self, notes: Mapping[Place, str]) -> Origin:
         return replace(self, notes={**self.notes, **notes})
@@ -47,7 +55,8 @@ class Origin:
 
     def error(self, place: Place, message: str) -> InputError:
         path = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place)
-        return InputError(": ".join(filter(None, [self.where(place), path.lstrip("."), message])))
+        path = path.lstrip(".") if self.show_path else ""
+        return InputError(": ".join(filter(None, [self.where(place), path, message])))
 
     @contextmanager
     def at(self, *place: str | int) -> Iterator[None]:
@@ -130,7 +139,9 @@ def parse_yaml(text: bytes | str, name: str) -> tuple[Any, Origin]:
     try:
         root = yaml.compose(text)
         if root is None:
-            raise InputError(f"{name}: the file is empty. `delaysweep show NAME` prints an example.")
+            raise InputError(
+                f"{name}: the file is empty. `delaysweep show NAME` prints an example."
+            )
         notes: dict[Place, str] = {}
         _note_lines(root, (), root.start_mark.line, name, notes)
         return yaml.constructor.construct_document(root), Origin(name, notes)

@@ -8,6 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..kernels.errors import InputError
 from ..kernels.expressions import Expr, evaluate
 from ..kernels.network import Network
@@ -56,12 +58,14 @@ class Model:
                     + suggest(name, self.settable)
                 )
             data["species" if name in self.species else "parameters"][name] = value
-        return _build(data, self._origin)
+        return build_model(data, self._origin)
 
-    def parameter_values(self) -> dict[str, float | str]:
+    def parameter_values(self, changed: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Every parameter: a number, or the text of one that differs from path to path."""
-        derived = {name: float(evaluate(e, self.parameters)) for name, e in self._derived.items()}
-        return {**self._file.parameters, **self.parameters, **derived}
+        numbers = {**self.parameters, **(changed or {})}
+        derived = {name: np.asarray(evaluate(e, numbers)) for name, e in self._derived.items()}
+        derived = {name: value if value.ndim else float(value) for name, value in derived.items()}
+        return {**self._file.parameters, **numbers, **derived}
 
     def to_dict(self) -> dict[str, Any]:
         """What `load_model` would make the same model from, less its name and description."""
@@ -78,7 +82,7 @@ def load_model(source: ModelLike, /, **values: Any) -> Model:
     Keywords replace parameters or initial counts: `load_model("telegraph", tau=200)`.
     """
     if isinstance(source, Mapping):
-        source = _build(source, Origin("model"))
+        source = build_model(source, Origin("model"))
     elif isinstance(source, str | Path):
         source = read_model(find_file("models", source))
     elif not isinstance(source, Model):
@@ -86,18 +90,22 @@ def load_model(source: ModelLike, /, **values: Any) -> Model:
     return source.with_values(values)
 
 
+def is_sbml(path: Path) -> bool:
+    return path.suffix.lower() in (".xml", ".sbml")
+
+
 def read_model(path: Path) -> Model:
     data, origin = read_yaml(path)
     if isinstance(data, dict):
         data.setdefault("name", path.stem)
-    return _build(data, origin)
+    return build_model(data, origin)
 
 
 def _is_plain(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e308
 
 
-def _build(data: Any, origin: Origin) -> Model:
+def build_model(data: Any, origin: Origin) -> Model:
     file = origin.validate(ModelFile, data)
     built = ModelBuilder(file, origin)
     network = _shared(built.network)

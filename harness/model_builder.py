@@ -216,7 +216,9 @@ class ModelBuilder:
             bursts.append((name, self._read((*place, "burst", name), size, COUNT, laws=True)))
         # `0 -> N` with a burst of N makes the burst, not the burst and one more.
         kept = dict(reactants)
-        made = {name: min(n, kept.get(name, 0)) if name in entry.burst else n for name, n in products}
+        made = {
+            name: min(n, kept.get(name, 0)) if name in entry.burst else n for name, n in products
+        }
         products = tuple((name, count) for name, count in made.items() if count)
         return Reaction(label, reactants, products, rate, key == "rate", tuple(bursts))
 

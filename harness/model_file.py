@@ -56,7 +56,9 @@ class EventEntry(Schema):
     @model_validator(mode="after")
     def _has_one_trigger(self) -> Self:
         if (self.when is None) == (self.at is None and self.every is None):
-            raise ValueError("give an event `at`, `every` (with `at` for the first time) or `when`.")
+            raise ValueError(
+                "give an event `at`, `every` (with `at` for the first time) or `when`."
+            )
         return self
 
 

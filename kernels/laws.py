@@ -1,7 +1,8 @@
 """The probability laws that a model may draw from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,19 @@ class Law:
     # SciPy's name for the law, and its keyword arguments given ours.
     scipy_name: str
     scipy_arguments: Callable[..., dict[str, Any]]
-    discrete: bool = False
+    # A discrete law's generating function, of z and then the arguments.
+    generating: Callable[..., Any] | None = None
 
-    def frozen(self, *arguments: Any) -> Any:
-        """The law as a SciPy distribution."""
+    @property
+    def discrete(self) -> bool:
+        return self.generating is not None
+
+    def method(self, name: str, arguments: Sequence[Any]) -> Callable[..., Any]:
+        """A method of the SciPy distribution, such as "pmf", "sf" or "rvs"."""
         from scipy import stats
 
-        return getattr(stats, self.scipy_name)(**self.scipy_arguments(*arguments))
+        method = getattr(getattr(stats, self.scipy_name), name)
+        return partial(method, **self.scipy_arguments(*arguments))
 
 
 LAWS = {
@@ -62,7 +69,7 @@ LAWS = {
         lambda mean: mean >= 0,
         "geom",
         lambda mean: {"p": 1 / (1 + mean), "loc": -1},
-        discrete=True,
+        lambda z, mean: 1 / (1 + mean * (1 - z)),
     ),
     "poisson": Law(
         ("mean",),
@@ -70,7 +77,7 @@ LAWS = {
         lambda mean: mean >= 0,
         "poisson",
         lambda mean: {"mu": mean},
-        discrete=True,
+        lambda z, mean: np.exp(mean * (z - 1)),
     ),
     "binomial": Law(
         ("n", "p"),
@@ -78,6 +85,6 @@ LAWS = {
         lambda n, p: n >= 0 and n == np.floor(n) and 0 <= p <= 1,
         "binom",
         lambda n, p: {"n": np.asarray(n, dtype=np.int64), "p": p},
-        discrete=True,
+        lambda z, n, p: (1 + p * (z - 1)) ** int(n),
     ),
 }

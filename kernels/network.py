@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from .expressions import TIME, Expr, Name, Number, call, fold, names, substitute
 
@@ -32,6 +33,14 @@ class Reaction:
         for species, count in self.reactants:
             change[species] = change.get(species, 0) - count
         return {species: count for species, count in change.items() if count}
+
+    @cached_property
+    def touches(self) -> frozenset[str]:
+        return frozenset([*self.change, *dict(self.bursts)])
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset(names(self.propensity, *(size for _, size in self.bursts)))
 
     @cached_property
     def propensity(self) -> Expr:
@@ -70,6 +79,10 @@ class Event:
     reads_trigger_state: bool = False
     persistent: bool = True
 
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset(names(self.trigger, *(value for _, value in self.assignments)))
+
 
 @dataclass(frozen=True)
 class Network:
@@ -102,11 +115,7 @@ class Network:
 
     @cached_property
     def depends_on_time(self) -> bool:
-        exprs = [reaction.rate for reaction in self.reactions]
-        exprs += [size for reaction in self.reactions for _, size in reaction.bursts]
-        exprs += [event.trigger for event in self.events]
-        exprs += [value for event in self.events for _, value in event.assignments]
-        return TIME.name in names(*exprs)
+        return any(TIME.name in part.reads for part in (*self.reactions, *self.events))
 
     def clocks(self, species: str) -> tuple[DelayedReaction, ...]:
         return tuple(delayed for delayed in self.delayed if delayed.species == species)
@@ -119,6 +128,38 @@ class Network:
             and species not in dict(reaction.products)
             and not reaction.bursts
             and not names(reaction.rate) & self.changing
+        )
+
+    def upstream(self, targets: Iterable[str]) -> frozenset[str]:
+        """The `targets` that are species, and every species that can affect them by reactions."""
+        found = frozenset(targets).intersection(self.species_names)
+        causes = {name for r in self.reactions if r.touches & found for name in r.reads}
+        causes |= {d.species for d in self.delayed if found.intersection(dict(d.products))}
+        return (
+            found
+            if causes.intersection(self.species_names) <= found
+            else self.upstream(found | causes)
+        )
+
+    def restricted(self, kept: Collection[str], also: Collection[Reaction] = ()) -> Network:
+        """The network of the species `kept`, which must hold all that is upstream of them.
+
+        Reactions that change none of them are dropped, unless they are in `also`.
+        """
+
+        def only(entries: tuple[tuple[str, Any], ...]) -> tuple[tuple[str, Any], ...]:
+            return tuple(entry for entry in entries if entry[0] in kept)
+
+        reactions = tuple(
+            replace(reaction, products=only(reaction.products), bursts=only(reaction.bursts))
+            for reaction in self.reactions
+            if reaction.touches.intersection(kept) or reaction in also
+        )
+        delayed = tuple(
+            replace(d, products=only(d.products)) for d in self.delayed if d.species in kept
+        )
+        return replace(
+            self, species=only(self.species), reactions=reactions, delayed=delayed, formulas=()
         )
 
     def at_time_zero(self) -> Network:

@@ -37,16 +37,16 @@ class Tally:
         quantities, paths, snapshots = samples.shape
         snapshot = np.tile(np.arange(snapshots), paths)
         values = samples.reshape(quantities, -1).T
-        return Tally(snapshots, snapshot, values, np.ones(len(values), np.int64))._grouped()
+        return Tally(snapshots, snapshot, values, np.ones(len(values), np.int64)).grouped()
 
     @staticmethod
     def merge(parts: Sequence[Tally]) -> Tally:
         if len(parts) == 1:
             return parts[0]
         columns = ([part.snapshot, part.values, part.weight] for part in parts)
-        return Tally(parts[0].snapshots, *map(np.concatenate, zip(*columns, strict=True)))._grouped()
+        return Tally(parts[0].snapshots, *map(np.concatenate, zip(*columns, strict=True))).grouped()
 
-    def _grouped(self) -> Tally:
+    def grouped(self) -> Tally:
         order = np.lexsort((*self.values.T[::-1], self.snapshot))
         snapshot, values = self.snapshot[order], self.values[order]
         same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
@@ -57,6 +57,12 @@ class Tally:
     def at(self, snapshot: int) -> Tally:
         rows = self.snapshot == snapshot
         return Tally(1, np.zeros(rows.sum(), np.int64), self.values[rows], self.weight[rows])
+
+    def columns(self, order: Sequence[int]) -> Tally:
+        return Tally(self.snapshots, self.snapshot, self.values[:, order], self.weight)
+
+    def probability(self) -> np.ndarray:
+        return self.weight / np.bincount(self.snapshot, self.weight)[self.snapshot]
 
     def expectation(self, entries: np.ndarray) -> np.ndarray:
         """The mean at each snapshot of a function that has been evaluated at every entry."""

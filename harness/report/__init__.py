@@ -1,0 +1,64 @@
+"""One self-contained page for an output folder, and its figures as files."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from ...tracking.store import write_atomically, write_text
+from ..findings import sentences
+from ..folder import Folder
+from .costs import accuracy_figure, time_figure
+from .maps import map_figure
+from .shapes import courses_figure, shapes_figure
+from .style import STYLE
+from .trends import trends_figure
+
+_FIGURES = {
+    "map": map_figure,
+    "distributions": shapes_figure,
+    "time-courses": courses_figure,
+    "trends": trends_figure,
+    "accuracy": accuracy_figure,
+    "time": time_figure,
+}
+_SHOWN_FAILURES = 100
+
+
+def write_report(folder: Folder) -> None:
+    directory = folder.path / "figures"
+    directory.mkdir(exist_ok=True)
+    figures = []
+    with matplotlib.rc_context(STYLE):
+        for name, draw in _FIGURES.items():
+            # An earlier form of the study may have had a figure that this one has not.
+            for kind in ("png", "svg"):
+                (directory / f"{name}.{kind}").unlink(missing_ok=True)
+            if len(folder.ok) and (drawn := draw(folder)):
+                png = _save(drawn.figure, directory / f"{name}.png")
+                # The layout has been worked out once, which takes longer than drawing.
+                drawn.figure.set_layout_engine("none")
+                _save(drawn.figure, directory / f"{name}.svg")
+                figures.append({"drawn": drawn, "png": base64.b64encode(png).decode()})
+    failed = folder.results[folder.results["status"] == "failed"]
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__name__), autoescape=True)
+    page = pages.get_template("report.html.jinja").render(
+        run=folder.run,
+        description=folder.study.file.description,
+        findings=sentences(folder),
+        failed=len(failed),
+        failures=failed.head(_SHOWN_FAILURES).to_dict("records"),
+        figures=figures,
+        study=(folder.path / folder.STUDY).read_text(encoding="utf-8"),
+    )
+    write_text(folder.path / "report.html", page)
+
+
+def _save(figure: Figure, path: Path) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=path.suffix[1:])
+    write_atomically(path, lambda scratch: scratch.write_bytes(buffer.getvalue()))
+    return buffer.getvalue()

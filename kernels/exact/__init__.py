@@ -1,0 +1,50 @@
+"""Exact distributions, by whichever method the structure of a network allows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..errors import InputError, NoExactLaw
+from ..expressions import Expr, Name, names
+from ..network import Network, Parameters
+from ..state_space import require_master_equation
+from ..tally import Tally
+from .projection import Projection, project
+from .promoter import promoter_law, recognise
+
+
+def exact_laws(
+    network: Network, parameters: Parameters, times: np.ndarray, groups: Sequence[tuple[Expr, ...]]
+) -> list[Tally | NoExactLaw]:
+    """The joint law of each group of quantities, or why it has none. A time of inf is steady."""
+    projections: dict[frozenset[str], Projection | InputError] = {}
+
+    def law(group: tuple[Expr, ...]) -> Tally:
+        require_master_equation(network)
+        upstream = network.upstream(names(*group))
+        delayed = any(reaction.species in upstream for reaction in network.delayed)
+        try:
+            if len(group) > 1 or not isinstance(group[0], Name):
+                raise InputError("with delays, only single species have an exact law here.")
+            return Tally.from_dense(
+                promoter_law(recognise(network, group[0].name), parameters, times)
+            )
+        except InputError:
+            if delayed:
+                raise
+        if upstream not in projections:
+            try:
+                projections[upstream] = project(network.restricted(upstream), parameters, times)
+            except InputError as error:
+                projections[upstream] = error
+        if isinstance(projection := projections[upstream], InputError):
+            raise projection
+        return projection.tally(group, parameters)
+
+    results: list[Tally | NoExactLaw] = []
+    for group in groups:
+        try:
+            results.append(law(group))
+        except InputError as error:
+            results.append(NoExactLaw(str(error)))
+    return results

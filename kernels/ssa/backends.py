@@ -45,6 +45,15 @@ def choose_backend(device: str) -> Backend:
     return cpu_backend()
 
 
+def gpu_names() -> list[str]:
+    choose_backend("cuda")
+    from cupy.cuda import runtime
+
+    return [
+        runtime.getDeviceProperties(i)["name"].decode() for i in range(runtime.getDeviceCount())
+    ]
+
+
 @cache
 def cuda_problem() -> str | None:
     """Why there is no GPU to use, or None if there is one."""

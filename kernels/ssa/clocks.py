@@ -43,7 +43,7 @@ def plan_clocks(network: Network) -> tuple[tuple[Clock, ...], tuple[Reaction, ..
         decays = [reaction for reaction in reactions if network.is_decay(reaction, species)]
         others = tuple(reaction for reaction in reactions if reaction not in decays)
         products = {name for exit in (*exits, *decays) for name, _ in exit.products}
-        watched = _read(network, others) | assigned
+        watched = assigned.union(*(part.reads for part in (*others, *network.events)))
         if species not in watched and not products & (watched | set(clocked)):
             clocks.append(Clock(species, exits + tuple(map(_as_clock, decays)), "booked"))
             reactions = others
@@ -53,14 +53,6 @@ def plan_clocks(network: Network) -> tuple[tuple[Clock, ...], tuple[Reaction, ..
         varies = len(exits) > 1 or draws(delay) or (names(delay) | {species}) & assigned
         clocks.append(Clock(species, exits, "heap" if interrupted or varies else "fifo"))
     return tuple(clocks), reactions
-
-
-def _read(network: Network, reactions: tuple[Reaction, ...]) -> set[str]:
-    exprs = [reaction.propensity for reaction in reactions]
-    exprs += [size for reaction in reactions for _, size in reaction.bursts]
-    exprs += [event.trigger for event in network.events]
-    exprs += [value for event in network.events for _, value in event.assignments]
-    return names(*exprs)
 
 
 def _as_clock(decay: Reaction) -> DelayedReaction:

@@ -18,7 +18,6 @@ from .backends import Backend
 from .launch import Job, Workspace
 from .source import generate
 
-DEFAULT_MAX_EVENTS = 10**9
 MAX_TRAJECTORY_VALUES = 5 * 10**8
 _MAX_DENSE_CELLS = 2**22
 
@@ -40,9 +39,9 @@ class Request:
     paths: int
     quantities: tuple[Expr, ...]
     groups: tuple[tuple[int, ...], ...]
-    trajectories: bool = False
-    max_events: int = DEFAULT_MAX_EVENTS
-    threads: int | None = None
+    trajectories: bool
+    max_events: int
+    threads: int | None
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class Ensemble:
     tallies: list[Tally]
     events: int
     trajectories: np.ndarray | None
+    burn_in: float = 0.0
 
 
 def simulate_points(
@@ -91,7 +91,7 @@ def simulate_points(
                     helper.result()
             finally:
                 job.cancelled.set()
-    return [collector.result(index) for index in range(len(points))]
+    return [collector.result(index, point.burn_in) for index, point in enumerate(points)]
 
 
 def _job(
@@ -101,7 +101,9 @@ def _job(
     stops = np.append(times * layout.NUDGE, np.inf)
     span = stops[-2] or 1.0
     # Each bucket names the first snapshot that its earliest time could fall under.
-    buckets = np.searchsorted(stops, np.arange(layout.BUCKETS + 1) * (span / layout.BUCKETS / layout.NUDGE))
+    buckets = np.searchsorted(
+        stops, np.arange(layout.BUCKETS + 1) * (span / layout.BUCKETS / layout.NUDGE)
+    )
     values = {
         name: np.array([point.parameters[name] for point in points], dtype=float)
         for name in points[0].parameters
@@ -115,7 +117,15 @@ def _job(
     seeds = np.array([_stream_seed(point.seed) for point in points])
     parameters = [point.parameters for point in points]
     return Job(
-        program, backend, parameters, seeds, table, stops, buckets, request.paths, request.max_events
+        program,
+        backend,
+        parameters,
+        seeds,
+        table,
+        stops,
+        buckets,
+        request.paths,
+        request.max_events,
     )
 
 
@@ -185,12 +195,12 @@ class _Collector:
                 return Tally.from_dense(counts.reshape(-1, *map(int, widths)), lows)
         return Tally.from_samples(np.stack([backend.to_host(column) for column in columns]))
 
-    def result(self, point: int) -> Ensemble | RunError:
+    def result(self, point: int, burn_in: float) -> Ensemble | RunError:
         if point in self.job.failures:
             return RunError(self.job.failures[point])
         trajectories = None if self.trajectories is None else self.trajectories[point]
         tallies = [Tally.merge(parts) for parts in self.parts[point]]
-        return Ensemble(tallies, int(self.events[point]), trajectories)
+        return Ensemble(tallies, int(self.events[point]), trajectories, burn_in)
 
 
 class _Rows(dict[str, Any]):

@@ -49,7 +49,9 @@ class Program:
     def source(self, device: str) -> str:
         """The whole module for "cpu" or "cuda"."""
         driver = _render(f"{device}_driver", clocks=self.clocks)
-        code = "\n\n\n".join([*_portable_functions(self.functions + driver), self.functions, driver])
+        code = "\n\n\n".join(
+            [*_portable_functions(self.functions + driver), self.functions, driver]
+        )
         used = set(re.findall(r"\w+", code))
         constants = {name: value for name, value in vars(layout).items() if name.isupper()}
         constants |= self.slots | {"BLOCK": self.slot_count * layout.LANES}

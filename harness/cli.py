@@ -1,0 +1,116 @@
+"""The command line. It imports nothing heavy until a command runs."""
+
+import argparse
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from ..kernels.errors import InputError, RunError
+
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 75
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="delaysweep",
+        description="Sweeps of stochastic gene-expression models with delays.",
+        epilog="Exit status: 0 done, 1 some points failed, 2 bad input, 75 interrupted and resumable.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, summary: str, *parents: argparse.ArgumentParser
+    ) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, parents=parents)
+
+    settings, out, device, experiment, sampling = (
+        argparse.ArgumentParser(add_help=False) for _ in range(5)
+    )
+    settings.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="such as tau=200, seed=3 or fit.width=8; may be repeated",
+    )
+    out.add_argument("--out", metavar="DIR", help="the output folder (default: results/NAME)")
+    device.add_argument(
+        "--device",
+        choices=["auto", "cpu", "cuda"],
+        default="auto",
+        help="where to simulate (default: a GPU if there is one)",
+    )
+    experiment.add_argument("model", help="a built-in name, or a YAML or SBML file")
+    experiment.add_argument("--times", required=True, help="steady, 10,20,50, or first:last:count")
+    experiment.add_argument("--observe", metavar="A,B", help="the species to record (default: all)")
+    sampling.add_argument("--paths", default=10_000, help="how many paths (default: 10000)")
+    sampling.add_argument("--seed", help="the same seed gives the same samples")
+
+    run = command("run", "Run a study, or resume it.", settings, out, device)
+    run.add_argument("study", help="a built-in name or a YAML file")
+    run.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="Ray actors (default: one for each core); 0 stays in this process",
+    )
+    run.add_argument("--retry-failed", action="store_true", help="run failed points again")
+    simulate = command("simulate", "Sample one model.", experiment, sampling, settings, out, device)
+    simulate.add_argument(
+        "--start", choices=["initial", "steady"], default="initial", help="where paths begin"
+    )
+    simulate.add_argument(
+        "--trajectories", action="store_true", help="also write every path's values"
+    )
+    command("exact", "Compute one model's exact law.", experiment, settings, out)
+    command(
+        "fit",
+        "Sample one model, and train an NN-CME on the samples.",
+        experiment,
+        sampling,
+        settings,
+        out,
+        device,
+    )
+    command("check", "Check a model or study without running it.", settings).add_argument("file")
+    command("list", "List the built-in models and studies.")
+    command("show", "Print a built-in model or study, to copy and edit.").add_argument("name")
+    kernel = command("kernel", "Print the kernel that is generated for a model.")
+    kernel.add_argument("model")
+    kernel.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    command("report", "Draw an output folder's report again.").add_argument("folder")
+    command("sync", "Bring an output folder's MLflow store up to date.").add_argument("folder")
+    bench = command("bench", "Time the simulator.", device)
+    bench.add_argument("suite", choices=["ssa"])
+    bench.add_argument("--cases", default="ABCDEFG", help="letters from A to G (default: all)")
+    bench.add_argument(
+        "--seconds", type=float, default=2.0, help="the longest run to attempt (default: 2)"
+    )
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            module = "bench" if args.command == "bench" else "commands"
+            succeeded = getattr(
+                import_module(f".{module}", __package__), f"{args.command}_command"
+            )(args)
+        return FAILED if succeeded is False else DONE
+    except (InputError, RunError) as error:
+        _say(str(error))
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        _say("interrupted. Finished work is kept, and the same command resumes it.")
+        return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
+
+
+def _say(message: str) -> None:
+    print(f"delaysweep: {message}", file=sys.stderr)

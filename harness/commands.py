@@ -1,0 +1,181 @@
+"""What each command does. One that returns False has had points fail."""
+
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..kernels.errors import InputError, RunError
+from ..kernels.parser import suggest
+from .document import Origin, builtin_names, find_file, parse_yaml, read_yaml
+from .model import is_sbml, load_model
+from .study import Study, load_study
+
+if TYPE_CHECKING:
+    from .folder import Folder
+
+_SHOWN_FAILURES = 3
+
+
+def _settings(args: Namespace) -> dict[str, Any]:
+    settings = {}
+    for setting in args.set:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"--set {setting}: write KEY=VALUE, as in --set tau=200.")
+        settings[key] = parse_yaml(text, f"--set {setting}")[0]
+    return settings
+
+
+def _run(study: Study, args: Namespace, **options: Any) -> "Folder":
+    from .running import RunOptions, execute
+
+    options["device"] = getattr(args, "device", "cpu")
+    return execute(study, args.out, Origin("the command").validate(RunOptions, options))
+
+
+def _summarise(folder: "Folder", lines: list[str]) -> bool:
+    failed = folder.results[folder.results["status"] == "failed"]
+    for row in failed.head(_SHOWN_FAILURES).itertuples():
+        print(f"point {row.point} failed in {row.error}", file=sys.stderr)
+    print(*lines, f"Report: {(folder.path / 'report.html').resolve()}", sep="\n")
+    return failed.empty
+
+
+def run_command(args: Namespace) -> bool:
+    began = time.perf_counter()
+    study = load_study(args.study, _settings(args))
+    folder = _run(study, args, workers=args.workers, retry_failed=args.retry_failed)
+    from .findings import sentences
+
+    return _summarise(folder, [*sentences(folder), f"Took {time.perf_counter() - began:.1f} s."])
+
+
+def _experiment(args: Namespace, flags_of: dict[str, list[str]]) -> Study:
+    """One experiment is a study of one point."""
+    name = f"{args.command}-{Path(args.model).stem}"
+    stages = {
+        stage: {key: getattr(args, key) for key in keys if getattr(args, key) is not None}
+        for stage, keys in flags_of.items()
+    }
+    flags = {("stages", stage, key): f"--{key}" for stage, keys in stages.items() for key in keys}
+    origin = Origin("", flags, show_path=False)
+    return load_study(
+        {"name": name, "model": args.model, "stages": stages}, _settings(args), origin
+    )
+
+
+def _report_experiment(study: Study, args: Namespace) -> bool:
+    folder = _run(study, args, workers=0, progress=False, retry_failed=True)
+    from .findings import sentences
+
+    lines = sentences(folder)[1:]
+    if len(folder.ok):
+        moments = folder.tidy("by_time", [0]).query("stage == @args.command")
+        moments["column"] = moments["species"] + " " + moments["metric"]
+        table = moments.pivot(index="time", columns="column", values="value")[
+            moments["column"].unique()
+        ]
+        table = table.rename(index={float("inf"): "steady"}).rename_axis(columns=None).reset_index()
+        lines.insert(
+            0, table.to_string(index=False, float_format="{:.6g}".format, max_rows=60, max_cols=13)
+        )
+    return _summarise(folder, lines)
+
+
+def simulate_command(args: Namespace) -> bool:
+    keys = ["times", "paths", "seed", "observe", "start", "trajectories"]
+    return _report_experiment(_experiment(args, {"simulate": keys}), args)
+
+
+def exact_command(args: Namespace) -> bool:
+    from .exact_laws import solve_exactly
+    from .plan import plan_study
+
+    study = _experiment(args, {"exact": ["times", "observe"]})
+    # Having no exact law is bad input here, not a failed point.
+    settings = plan_study(study)[0].steps[0].settings
+    solve_exactly(settings.model, settings.options)
+    return _report_experiment(study, args)
+
+
+def fit_command(args: Namespace) -> bool:
+    stages = {
+        "simulate": ["times", "paths", "seed", "observe"],
+        "fit": [],
+        "modes": [],
+        "accuracy": [],
+    }
+    return _report_experiment(_experiment(args, stages), args)
+
+
+def check_command(args: Namespace) -> None:
+    path = find_file("studies" if args.file in builtin_names("studies") else "models", args.file)
+    if is_sbml(path) or not (
+        isinstance(data := read_yaml(path)[0], dict) and data.keys() & {"stages", "design", "model"}
+    ):
+        model = load_model(path, **_settings(args))
+        reactions = len(model.network.reactions) + len(model.network.delayed)
+        print(
+            f"{args.file}: a valid model, with {len(model.species)} species and {reactions} reactions."
+        )
+        return
+    from .plan import plan_study
+
+    study = load_study(path, _settings(args))
+    print(
+        f"{args.file}: a valid study, with {len(plan_study(study)):,} rows and the stages {', '.join(study.file.stages)}."
+    )
+
+
+def list_command(args: Namespace) -> None:
+    for kind in ("models", "studies"):
+        print(f"{kind}:")
+        for name in builtin_names(kind):
+            print(f"  {name:16}{read_yaml(find_file(kind, name))[0]['description']}")
+
+
+def show_command(args: Namespace) -> None:
+    kinds = {name: kind for kind in ("models", "studies") for name in builtin_names(kind)}
+    if args.name not in kinds:
+        raise InputError(f"'{args.name}' is not built in. {suggest(args.name, kinds)}")
+    print(find_file(kinds[args.name], args.name).read_text(encoding="utf-8"), end="")
+
+
+def kernel_command(args: Namespace) -> None:
+    from ..kernels.ssa.source import generate
+
+    print(generate(load_model(args.model).network).source(args.device))
+
+
+def _existing(args: Namespace) -> Path:
+    from ..tracking.store import FolderError, check_format
+
+    try:
+        check_format(Path(args.folder))
+    except FolderError as error:
+        raise InputError(str(error)) from None
+    return Path(args.folder)
+
+
+def report_command(args: Namespace) -> None:
+    from .folder import Folder
+    from .report import write_report
+    from .running import claimed
+
+    with claimed(path := _existing(args)):
+        write_report(Folder(path))
+    print(f"Report: {(path / 'report.html').resolve()}")
+
+
+def sync_command(args: Namespace) -> None:
+    from .mirroring import sync
+    from .running import claimed
+
+    with claimed(path := _existing(args)):
+        if problem := sync(path):
+            raise RunError(
+                f"MLflow could not be written ({problem}). Delete mlflow.db to rebuild it."
+            )
+    print(f"MLflow is up to date: {(path / 'mlflow.db').resolve()}")

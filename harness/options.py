@@ -1,0 +1,149 @@
+"""The options of the Python calls, which are also those of the stages of the same names."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from numbers import Real
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field, StrictBool
+
+from ..kernels.errors import InputError
+from ..kernels.expressions import Call, Expr, Name, walk
+from ..kernels.network import Network
+from ..kernels.parser import parse, suggest
+from .document import Schema
+
+MAX_SNAPSHOTS = 100_000
+MAX_PATHS = 10**10
+
+
+def _times(value: Any) -> tuple[float, ...] | str:
+    if isinstance(value, str):
+        if value.strip() == "steady":
+            return "steady"
+        value = _times_from_text(value)
+    elif not isinstance(value, Iterable) or (isinstance(value, np.ndarray) and not value.ndim):
+        value = [value.item() if isinstance(value, np.ndarray) else value]
+    if not 0 < len(value) <= MAX_SNAPSHOTS:
+        raise ValueError(f"give at least one time, and at most the limit of {MAX_SNAPSHOTS:,}.")
+    times = value.tolist() if isinstance(value, np.ndarray) else list(value)
+    for time in times:
+        number = type(time) is float or (isinstance(time, Real) and not isinstance(time, bool))
+        if not number or not 0 <= time < 1e300:
+            raise ValueError(
+                f"{time!r} is not a time. Give finite numbers of 0 or more, or `steady`."
+            )
+    for earlier, later in pairwise(times):
+        if later <= earlier:
+            raise ValueError(f"{later:g} comes after {earlier:g}. List each time once, in order.")
+    return tuple(map(float, times))
+
+
+def _times_from_text(text: str) -> Any:
+    try:
+        if ":" not in text:
+            return [float(part) for part in text.split(",")]
+        first, last, count = text.split(":")
+        if int(count) < 2:
+            raise ValueError
+        return np.linspace(float(first), float(last), min(int(count), MAX_SNAPSHOTS + 1))
+    except ValueError:
+        raise ValueError(
+            f"'{text}' is not a set of times. Write `steady`, a list such as 10,20,50, or "
+            "first:last:count, such as 0:600:21."
+        ) from None
+
+
+def _observe(value: Any) -> Any:
+    if isinstance(value, str):
+        value = [part.strip() for part in value.split(",")]
+    if isinstance(value, Iterable) and not isinstance(value, Mapping):
+        value = list(value)
+        if not all(isinstance(name, str) for name in value):
+            raise ValueError("list names, as in [N, M], or name sums, as in {total: N + M}.")
+        value = {name: name for name in value}
+    if value == {}:
+        raise ValueError("name at least one species.")
+    return value
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"write a whole number, not {value}.")
+    return value
+
+
+Times = Annotated[tuple[float, ...] | Literal["steady"], BeforeValidator(_times)]
+Observe = Annotated[dict[str, str] | None, BeforeValidator(_observe)]
+Whole = Annotated[int, BeforeValidator(_whole)]
+Seed = Annotated[Whole, Field(ge=0)]
+Paths = Annotated[Whole, Field(ge=1, le=MAX_PATHS)]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class ExactOptions(Schema):
+    times: Times
+    observe: Observe = None
+    joint: tuple[Annotated[tuple[str, ...], Field(min_length=2)], ...] = ()
+
+
+class SimulateOptions(ExactOptions):
+    paths: Paths = 10_000
+    seed: Seed | None = None
+    start: Literal["initial", "steady"] = "initial"
+    trajectories: StrictBool = False
+    max_events: Annotated[Whole, Field(ge=1, le=2**52)] = 10**9
+    device: Device = "auto"
+    threads: Annotated[Whole, Field(ge=1)] | None = None
+
+
+class FitOptions(Schema):
+    observe: Observe = None
+    closure: Literal["smooth"] = "smooth"
+    width: Annotated[Whole, Field(ge=0, le=64)] = 4
+    penalty: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
+    max_steps: Annotated[Whole, Field(ge=1, le=10_000)] = 100
+    seed: Seed | None = None
+
+
+class ModesOptions(Schema):
+    species: str | None = None
+    times: Times | None = None
+
+
+class AccuracyOptions(ModesOptions):
+    reference_paths: Paths | None = None
+
+
+def time_array(times: tuple[float, ...] | str) -> np.ndarray:
+    """The steady state is at time infinity."""
+    return np.array([math.inf] if times == "steady" else times)
+
+
+def quantities(network: Network, observe: Mapping[str, str] | None) -> dict[str, Expr]:
+    """What to record, by name: every species and formula, unless `observe` says otherwise."""
+    if observe is None:
+        return {name: Name(name) for name in network.outputs}
+    chosen = {name: parse(text, network.outputs) for name, text in observe.items()}
+    for name, expr in chosen.items():
+        terms = [node for node in walk(expr) if not (isinstance(node, Call) and node.op == "+")]
+        if not all(isinstance(term, Name) for term in terms):
+            raise InputError(
+                f"'{observe[name]}' is not a species or a sum of species. Put any other "
+                "expression under the model's `formulas`."
+            )
+        if name in network.outputs and expr != Name(name):
+            raise InputError(
+                f"'{name}' already has a meaning in the model. Give the sum another name."
+            )
+    return chosen
+
+
+def groups(observed: Iterable[str], joint: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """The sets of names to tally: each alone, and then those asked for together."""
+    known = list(observed)
+    for name in (name for group in joint for name in group if name not in known):
+        raise InputError(f"joint: '{name}' is not observed. {suggest(name, known)}")
+    return [*((name,) for name in known), *joint]

@@ -1,0 +1,195 @@
+"""Where distributions are bimodal, for each block that varies two numbers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from ...kernels.errors import InputError
+from ...kernels.exact.promoter import promoter_law, recognise
+from ...kernels.expressions import draws, evaluate
+from ...kernels.modes import find_modes
+from ...kernels.parser import parse
+from ...kernels.state_space import require_master_equation
+from ...kernels.threads import one_thread
+from ..folder import Folder
+from ..model import Model
+from ..plan import column_name, fixed_values
+from .style import BLUE, PALE_GREEN, VERMILION, Drawn, literal, panels, scale_of, shared_legend
+
+_COARSE, _REFINEMENTS = 13, 3
+_MAX_PANELS = 12
+_DASHES = ["-", "--", ":", "-."]
+
+
+def map_figure(folder: Folder) -> Drawn | None:
+    file = folder.study.file
+    maps = []
+    for stage in folder.stages("modes"):
+        for block, rows in folder.ok.groupby("block"):
+            keys = [*file.design[block].vary, *file.cross]
+            numeric = [
+                k
+                for k in keys
+                if rows[column_name(k)].dtype.kind in "if" and rows[column_name(k)].nunique() > 1
+            ]
+            if len(numeric) < 2:
+                continue
+            # Each value of a crossed key gets its own panel, or its points would hide one another.
+            split = [column_name(key) for key in file.cross if key not in numeric[:2]]
+            for values, part in rows.groupby(split, dropna=False) if split else [((), rows)]:
+                title = [file.design[block].title, stage * (len(folder.stages("modes")) > 1)]
+                title += [f"{key} = {value}" for key, value in zip(split, values, strict=True)]
+                maps.append((stage, block, part, numeric[:2], ", ".join(filter(None, title))))
+    if not maps:
+        return None
+    figure, axes = panels(len(maps[:_MAX_PANELS]), 2, 4.8, 4.0)
+    for ax, (stage, block, rows, keys, title) in zip(axes, maps, strict=False):
+        _draw_points(ax, rows, stage, *map(column_name, keys))
+        ax.set_title(literal(title))
+        if model := _model_on_plane(folder, block, rows, keys):
+            _draw_exact_region(ax, folder, stage, rows, model, keys)
+            _draw_curves(ax, folder, model, keys)
+    shared_legend(figure, 3)
+    caption = "Each mark is one point of the study."
+    caption += f" The first {_MAX_PANELS} of {len(maps)} panels are shown." * (
+        len(maps) > _MAX_PANELS
+    )
+    return Drawn("Where the distribution is bimodal", caption, figure)
+
+
+def _draw_points(ax: Any, rows: Any, stage: str, x: str, y: str) -> None:
+    bimodal = rows[f"{stage}.bimodal"].astype(bool)
+    ax.scatter(
+        rows[x][~bimodal], rows[y][~bimodal], s=10, color="0.35", label="not bimodal", zorder=3
+    )
+    ax.scatter(
+        rows[x][bimodal], rows[y][bimodal], s=32, marker="x", color=BLUE, label="bimodal", zorder=3
+    )
+    if f"{stage}.exact_bimodal" in rows:
+        truth = rows[f"{stage}.exact_bimodal"]
+        wrong = rows[truth.notna() & (truth.fillna(False).astype(bool) != bimodal)]
+        ax.scatter(
+            wrong[x],
+            wrong[y],
+            s=130,
+            facecolors="none",
+            edgecolors=VERMILION,
+            linewidths=1.5,
+            label="differs from the exact law",
+            zorder=4,
+        )
+    ax.set(xlabel=literal(x), ylabel=literal(y), xscale=scale_of(rows[x]), yscale=scale_of(rows[y]))
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+
+
+def _model_on_plane(folder: Folder, block: int, rows: Any, keys: list[str]) -> Model | None:
+    """The panel's model, if its two axes are parameters and no other differs among its points."""
+    study, file = folder.study, folder.study.file
+    others = [
+        key for key in (*file.design[block].vary, *file.cross) if key not in keys and "." not in key
+    ]
+    if any(rows[column_name(key)].nunique() > 1 for key in others) or any(
+        "." in key for key in keys
+    ):
+        return None
+    values = {key: value for key, (value, _) in fixed_values(study, block).items()}
+    values |= {key: rows[column_name(key)].tolist()[0] for key in (*others, *keys)}
+    model = study.model(block).with_values(values)
+    return model if set(keys) <= model.parameters.keys() else None
+
+
+def _along(ax: Any, axis: str, count: int) -> np.ndarray:
+    spaced = np.geomspace if getattr(ax, f"get_{axis}scale")() == "log" else np.linspace
+    low, high = getattr(ax, f"get_{axis}lim")()
+    return spaced(low, high, count)
+
+
+def _draw_exact_region(
+    ax: Any, folder: Folder, stage: str, rows: Any, model: Model, keys: list[str]
+) -> None:
+    """Only for the laws that take about a millisecond, as it needs a thousand of them."""
+    times = (
+        folder.tidy("by_time", rows["point"].tolist())
+        .query("stage == @stage")
+        .groupby("point")["time"]
+        .max()
+    )
+    species = rows[f"{stage}.species"].unique()
+    starts = [
+        entry.get("start")
+        for block in (folder.study.file, *folder.study.file.design)
+        for entry in block.stages.values()
+    ]
+    varied_start = any(column.endswith(".start") for column in rows)
+    if times.nunique() != 1 or len(species) != 1 or "steady" in starts or varied_start:
+        return
+    try:
+        require_master_equation(model.network)
+        structure = recognise(model.network, species[0])
+    except InputError:
+        return
+    if structure.decay_rates or any(map(draws, structure.delays)):
+        return
+    size = (_COARSE - 1) * 2**_REFINEMENTS + 1
+    xs, ys = _along(ax, "x", size), _along(ax, "y", size)
+
+    def is_bimodal(row: int, column: int) -> bool:
+        try:
+            parameters = model.with_values({keys[0]: xs[column], keys[1]: ys[row]}).parameters
+            return (
+                len(find_modes(promoter_law(structure, parameters, times.to_numpy()[:1])[0])) == 2
+            )
+        except InputError:
+            return False
+
+    with one_thread():
+        region = _refined(is_bimodal, size)
+    ax.contourf(xs, ys, ndimage.gaussian_filter(region * 1.0, 0.6), [0.5, 2], colors=[PALE_GREEN])
+    ax.fill([], [], color=PALE_GREEN, label="bimodal by the exact law")
+
+
+def _refined(inside: Callable[[int, int], bool], size: int) -> np.ndarray:
+    """A region on a grid, evaluated coarsely and then along its edge, however far that leads."""
+    known: dict[tuple[int, int], bool] = {}
+    step = 2**_REFINEMENTS
+    region = np.zeros((size, size), bool)[::step, ::step]
+    wanted = np.ones_like(region)
+    while True:
+        fresh = [(r, c) for r, c in np.argwhere(wanted) if (r * step, c * step) not in known]
+        for row, column in fresh:
+            region[row, column] = known[row * step, column * step] = inside(
+                row * step, column * step
+            )
+        if not fresh:
+            if step == 1:
+                return region
+            step //= 2
+            region = region.repeat(2, axis=0).repeat(2, axis=1)[:-1, :-1]
+        wanted = ndimage.binary_dilation(region) & ~ndimage.binary_erosion(region, border_value=1)
+
+
+def _draw_curves(ax: Any, folder: Folder, model: Model, keys: list[str]) -> None:
+    for index, curve in enumerate(folder.study.file.report.curves):
+        if curve.parameter not in keys:
+            continue
+        upright = curve.parameter == keys[1]
+        along = _along(ax, "x" if upright else "y", 400)
+        values = model.parameter_values({keys[0] if upright else keys[1]: along})
+        numbers = {name: value for name, value in values.items() if not isinstance(value, str)}
+        try:
+            value, where = (
+                evaluate(parse(text, numbers), numbers) for text in (curve.equals, curve.where)
+            )
+        except InputError:
+            # It is written for another block's model.
+            continue
+        line = np.where(where, value + 0 * along, np.nan)
+        ax.plot(
+            *((along, line) if upright else (line, along)),
+            _DASHES[index % 4],
+            color="black",
+            linewidth=1,
+            label=literal(curve.label),
+        )

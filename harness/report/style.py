@@ -1,0 +1,60 @@
+"""How figures look. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import cycler
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+GREY, PALE_GREEN = "#B8B8B8", "#C4E9DF"
+
+STYLE: Any = {
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(
+        color=[BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9", "black"]
+    ),
+    "legend.frameon": False,
+    "savefig.dpi": 140,
+}
+
+
+@dataclass(frozen=True)
+class Drawn:
+    title: str
+    caption: str
+    figure: Figure
+
+
+def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Any]]:
+    """`width` and `height` are each panel's, in inches."""
+    columns = min(count, columns)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(max(columns * width, 6.0), rows * height + 0.5), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def shared_legend(figure: Figure, columns: int = 4) -> None:
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+
+
+def literal(text: object) -> str:
+    """Users' text, which Matplotlib must not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def scale_of(values: Any) -> Any:
+    """Logarithmic for positive values that are spread more evenly so."""
+    values = np.asarray(values, dtype=float)
+    low, high, middle = values.min(), values.max(), np.median(values)
+    return "log" if low > 0 and high > 8 * low and middle < 0.35 * (low + high) else "linear"

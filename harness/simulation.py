@@ -1,0 +1,114 @@
+"""`simulate`: exact stochastic paths, reduced to distributions."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..kernels.errors import RunError
+from ..kernels.expressions import Name, names, substitute
+from ..kernels.network import Network, Parameters
+from ..kernels.ssa.backends import Backend, choose_backend
+from ..kernels.ssa.ensemble import Ensemble, Point, Request, simulate_points
+from ..kernels.ssa.steady import PILOT_PATHS, simulate_steady
+from .distributions import Samples
+from .document import Origin
+from .model import ModelLike, load_model
+from .options import SimulateOptions, groups, quantities, time_array
+
+
+def simulate(
+    model: ModelLike,
+    times: Any,
+    paths: int = 10_000,
+    *,
+    seed: int | None = None,
+    start: str = "initial",
+    observe: Sequence[str] | Mapping[str, str] | None = None,
+    joint: Sequence[Sequence[str]] = (),
+    trajectories: bool = False,
+    max_events: int = 10**9,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Samples:
+    """Sample a model exactly.
+
+    Args:
+        times: Increasing times, "0:600:21", or "steady" for a burn-in that is chosen and checked.
+        seed: The same seed gives the same result on any number of threads. By default a fresh
+            one is drawn, and kept in the result.
+        start: "steady" begins from the steady state of the model as it is at time 0.
+        observe: The species to record, or named sums: {"total": "N + M"}. By default, all.
+        joint: Groups of names to tally together, for `pmf("X", "Y")` and `covariance`.
+        trajectories: Keep every path's values. Only this makes memory grow with `paths`.
+        max_events: A path that is on course to need more events stops the run.
+        device: "cpu", "cuda", or "auto" for a GPU when there is one.
+        threads: CPU threads. By default, every core that this process may use.
+    """
+    given = {name: value for name, value in locals().items() if name != "model"}
+    options = Origin("simulate").validate(SimulateOptions, given)
+    model = load_model(model)
+    seed = secrets.randbits(48) if options.seed is None else options.seed
+    (result,) = simulate_batch(model.network, [model.parameters], [seed], options)
+    if isinstance(result, RunError):
+        raise result
+    return result
+
+
+def simulate_batch(
+    network: Network,
+    parameters: Sequence[Parameters],
+    seeds: Sequence[int],
+    options: SimulateOptions,
+) -> list[Samples | RunError]:
+    backend = choose_backend(options.device)
+    observed = quantities(network, options.observe)
+    tallied, order = groups(observed, options.joint), list(observed)
+    request = Request(
+        options.paths,
+        tuple(observed.values()),
+        tuple(tuple(map(order.index, group)) for group in tallied),
+        options.trajectories,
+        options.max_events,
+        options.threads,
+    )
+    points = [Point(*pair) for pair in zip(parameters, seeds, strict=True)]
+    times = time_array(options.times)
+
+    def samples(outcome: Ensemble | RunError, seed: int) -> Samples | RunError:
+        if isinstance(outcome, RunError):
+            return outcome
+        tallies = dict(zip(tallied, outcome.tallies, strict=True))
+        facts = options.paths, seed, backend.name, outcome.events, outcome.burn_in
+        return Samples(times, tallies, observed, *facts, outcome.trajectories)
+
+    if options.times == "steady":
+        outcomes = simulate_steady(network, points, request, order, backend)
+    elif options.start == "steady":
+        outcomes = _burn_ins(network, points, request, backend)
+        settled = {
+            index: replace(point, burn_in=outcome.burn_in)
+            for index, (point, outcome) in enumerate(zip(points, outcomes, strict=True))
+            if isinstance(outcome, Ensemble)
+        }
+        if settled:
+            results = simulate_points(network, [*settled.values()], times, request, backend)
+            for index, result in zip(settled, results, strict=True):
+                outcomes[index] = result
+    else:
+        outcomes = simulate_points(network, points, times, request, backend)
+    return [samples(*pair) for pair in zip(outcomes, seeds, strict=True)]
+
+
+def _burn_ins(
+    network: Network, points: list[Point], request: Request, backend: Backend
+) -> list[Ensemble | RunError]:
+    """Settle every species that can affect what is observed."""
+    read = names(*(substitute(each, dict(network.formulas)) for each in request.quantities))
+    upstream = network.upstream(read.union(*(event.reads for event in network.events)))
+    species = [name for name in network.species_names if name in upstream]
+    paths = max(request.paths, PILOT_PATHS)
+    check = replace(
+        request, paths=paths, quantities=tuple(map(Name, species)), groups=(), trajectories=False
+    )
+    return simulate_steady(network.at_time_zero(), points, check, species, backend)

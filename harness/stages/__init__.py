@@ -1,0 +1,9 @@
+"""The kinds of stage that a study can name."""
+
+from .accuracy import ACCURACY
+from .exact import EXACT
+from .fit import FIT
+from .modes import MODES
+from .simulate import SIMULATE
+
+KINDS = {kind.stage.kind: kind for kind in (SIMULATE, EXACT, FIT, MODES, ACCURACY)}

@@ -1,0 +1,77 @@
+"""What every kind of stage has in common."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...kernels.errors import InputError, RunError
+from ...kernels.expressions import Expr
+from ...sweeps.stages import Failure, Output, Stage, Task
+from ..document import Schema
+from ..model import Model
+
+# Options that say where or how fast to run. Results are stored without regard to them.
+PLACEMENT = {"device", "threads"}
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """A stage at one point. `source` is the stage that it reads."""
+
+    kind: Kind
+    model: Model
+    options: Any
+    source: Settings | None
+
+    @property
+    def root(self) -> Settings:
+        """The stage that the data first came from."""
+        return self.source.root if self.source else self
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`reads` are the kinds that it can take `from`. `offers` checks a point's settings before any
+    work starts, and gives the quantities whose distributions the stage will make."""
+
+    stage: Stage
+    options: type[Schema]
+    reads: tuple[str, ...]
+    offers: Callable[[Settings], Mapping[str, Expr]]
+
+
+def in_groups(
+    tasks: list[Task],
+    run: Callable[[list[Task]], Sequence[Output | InputError | RunError]],
+    alike: Callable[[Settings], Hashable] | None = None,
+) -> list[Output | Failure]:
+    """Run tasks that are `alike` together, or by default each alone, and turn errors to failures."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for index, task in enumerate(tasks):
+        groups[alike(task.settings) if alike else index].append(index)
+    results: dict[int, Output | Failure] = {}
+    for indices in groups.values():
+        try:
+            outcomes = run([tasks[index] for index in indices])
+        except (InputError, RunError) as error:
+            if len(indices) > 1:
+                outcomes = in_groups([tasks[index] for index in indices], run)
+            else:
+                outcomes = [error]
+        for index, outcome in zip(indices, outcomes, strict=True):
+            results[index] = Failure(str(outcome)) if isinstance(outcome, Exception) else outcome
+    return [results[index] for index in range(len(tasks))]
+
+
+def same_work(settings: Settings) -> Hashable:
+    """Equal for points that differ only in their parameter values and seeds."""
+    source = settings.source and same_work(settings.source)
+    return settings.model.network, settings.options.model_dump_json(exclude={"seed"}), source
+
+
+def seed_of(task: Task) -> int:
+    chosen = task.settings.options.seed
+    return task.seed if chosen is None else chosen

@@ -1,0 +1,59 @@
+"""The `simulate` stage."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...kernels.errors import RunError
+from ...kernels.expressions import Expr
+from ...kernels.ssa.backends import choose_backend
+from ...kernels.ssa.source import generate
+from ...kernels.ssa.steady import require_constant_in_time
+from ...sweeps.stages import Failure, Output, Stage, Task
+from ..distributions import Samples
+from ..options import SimulateOptions, groups, quantities
+from ..simulation import simulate_batch
+from .kind import Kind, Settings, in_groups, same_work, seed_of
+from .tables import describe, table
+
+
+def offers(settings: Settings) -> Mapping[str, Expr]:
+    observed = quantities(settings.model.network, settings.options.observe)
+    groups(observed, settings.options.joint)
+    if settings.options.times == "steady":
+        require_constant_in_time(settings.model.network)
+    return observed
+
+
+def prepare(tasks: list[Task]) -> None:
+    for network, device in {(t.settings.model.network, t.settings.options.device) for t in tasks}:
+        choose_backend(device).launcher(generate(network))
+
+
+def run(tasks: list[Task]) -> list[Output | Failure]:
+    return in_groups(tasks, _run_alike, same_work)
+
+
+def _run_alike(tasks: list[Task]) -> list[Output | RunError]:
+    first = tasks[0].settings
+    parameters = [task.settings.model.parameters for task in tasks]
+    results = simulate_batch(first.model.network, parameters, [*map(seed_of, tasks)], first.options)
+    return [result if isinstance(result, RunError) else _output(result) for result in results]
+
+
+def _output(samples: Samples) -> Output:
+    metrics, tables = describe(samples)
+    facts = {
+        name: getattr(samples, name) for name in ("paths", "seed", "device", "events", "burn_in")
+    }
+    if samples.has_trajectories:
+        values = np.stack([samples.trajectories(name) for name in samples.species])
+        species, path, snapshot = np.indices(values.shape).reshape(3, -1)
+        columns = {"species": np.array(samples.species)[species], "path": path}
+        tables["trajectories"] = table(
+            columns | {"time": samples.times[snapshot], "count": values.ravel()}
+        )
+    return Output(facts | metrics, tables, samples.events + samples.paths * len(samples.times))
+
+
+SIMULATE = Kind(Stage("simulate", 1, run, prepare), SimulateOptions, (), offers)

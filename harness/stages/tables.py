@@ -1,0 +1,67 @@
+"""Distributions to and from the tidy tables that stages store."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...kernels.tally import Tally
+from ...sweeps.stages import Output
+from ..distributions import Distributions
+
+
+def table(columns: Mapping[str, Any]) -> pa.Table:
+    return pa.table(dict(columns))
+
+
+def by_time(rows: Iterable[tuple[str, str, Sequence[float], Any]]) -> pa.Table:
+    """From (species, metric, times, values)."""
+    species, metrics, times, values = zip(*rows, strict=True)
+    lengths = [len(each) for each in times]
+    return table(
+        {
+            "species": np.repeat(species, lengths),
+            "time": np.concatenate(times),
+            "metric": np.repeat(metrics, lengths),
+            "value": np.concatenate(values, dtype=float),
+        }
+    )
+
+
+def describe(laws: Distributions) -> tuple[dict[str, Any], dict[str, pa.Table]]:
+    """The metrics and tables of any stage that makes distributions."""
+    moments = [
+        (name, metric, laws.times, getattr(laws, metric)(name))
+        for name in laws.species
+        for metric in ("mean", "sd")
+    ]
+    metrics = {f"{metric}.{name}": float(values[-1]) for name, metric, _, values in moments}
+    tables = {"distributions": table(laws.columns()), "by_time": by_time(moments)}
+    if groups := [group for group in laws.tallies if len(group) > 1]:
+        parts = [_joint(laws, group) for group in groups]
+        tables["joint"] = pa.concat_tables(parts, promote_options="default")
+    return metrics, tables
+
+
+def _joint(laws: Distributions, group: tuple[str, ...]) -> pa.Table:
+    tally = laws.tally(*group)
+    counts = {f"count.{name}": column for name, column in zip(group, tally.values.T, strict=True)}
+    label, times = [",".join(group)] * len(tally.weight), laws.times[tally.snapshot]
+    return table({"species": label, "time": times, **counts, "probability": tally.probability()})
+
+
+def read_distributions(output: Output, name: str = "distributions") -> Distributions:
+    """A simulation's tallies count paths again; any other's hold probabilities."""
+    stored = output.tables[name]
+    species, time, count, weight = (
+        stored[column].to_numpy() for column in ("species", "time", "count", "probability")
+    )
+    if paths := output.metrics.get("paths"):
+        weight = np.rint(weight * paths).astype(np.int64)
+    times, snapshot = np.unique(time, return_inverse=True)
+    tallies = {}
+    for each in dict.fromkeys(species):
+        rows = species == each
+        tallies[each,] = Tally(len(times), snapshot[rows], count[rows, None], weight[rows])
+    return Distributions(times, tallies)

@@ -1,0 +1,125 @@
+"""Loading a study, with any settings given beside it."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..kernels.errors import InputError
+from ..kernels.parser import suggest
+from .document import Origin, Place, find_file, read_yaml
+from .model import Model, build_model, read_model
+from .study_file import StudyFile
+
+StudyLike = Mapping[str, Any] | str | Path
+
+
+@dataclass(frozen=True)
+class Study:
+    """`models` has the model of each place in the file that names one."""
+
+    file: StudyFile
+    origin: Origin
+    models: dict[Place, Model]
+
+    def model(self, block: int) -> Model:
+        """A block's model, before any values are set."""
+        return self.models.get(("design", block, "model")) or self.models["model",]
+
+    def resolved(self) -> dict[str, Any]:
+        """The study with its models written out, so that it needs no other file."""
+        data = self.file.model_dump(exclude_defaults=True) | {"seed": self.file.seed}
+        for place, model in self.models.items():
+            entry = data
+            for part in place[:-1]:
+                entry = entry[part]
+            entry[place[-1]] = {"name": model.name} | model.to_dict()
+        return data
+
+
+def load_study(
+    source: StudyLike, settings: Mapping[str, Any] | None = None, origin: Origin | None = None
+) -> Study:
+    """`settings` are what `--set` takes, such as {"seed": 3, "tau": 200, "fit.width": 8}."""
+    if isinstance(source, Mapping):
+        data, origin, folder = copy.deepcopy(dict(source)), origin or Origin("study"), Path()
+    else:
+        path = find_file("studies", source)
+        (data, origin), folder = read_yaml(path), path.parent
+        if isinstance(data, dict):
+            data.setdefault("name", path.stem)
+    if isinstance(data, dict) and "species" in data:
+        raise origin.error(
+            (),
+            "this is a model, not a study. Use `delaysweep simulate`, or name it in a study's `model`.",
+        )
+    file = origin.validate(StudyFile, data)
+    for key, value in (settings or {}).items():
+        data = file.model_dump()
+        places = _apply(data, key, value)
+        origin = origin.noting(dict.fromkeys(places, f"--set {key}={value}"))
+        file = origin.validate(StudyFile, data)
+
+    entries: dict[Place, Any] = {("model",): file.model}
+    entries |= {
+        ("stages", name, "model"): entry.get("model") for name, entry in file.stages.items()
+    }
+    for index, block in enumerate(file.design):
+        entries["design", index, "model"] = block.model
+        entries |= {
+            ("design", index, "stages", name, "model"): entry.get("model")
+            for name, entry in block.stages.items()
+        }
+        if block.model is None and file.model is None:
+            raise origin.error(
+                ("model",), "this key is missing. Add `model:` with a built-in name or a path."
+            )
+    models = {
+        place: _model(entry, place, origin, folder)
+        for place, entry in entries.items()
+        if entry is not None
+    }
+    return Study(file, origin, models)
+
+
+def _model(entry: Any, place: Place, origin: Origin, folder: Path) -> Model:
+    if isinstance(entry, dict):
+        return build_model(entry, origin.within(place))
+    with origin.at(*place):
+        path = find_file("models", str(entry), folder)
+    return read_model(path)
+
+
+def _apply(data: dict[str, Any], key: str, value: Any) -> list[Place]:
+    """Make one setting hold at every point, and give the places that it changed."""
+    if key in ("seed", "repeats", "name", "model"):
+        data[key] = value
+        return [(key,)]
+    blocks = data["design"]
+    if key == "design.points":
+        chosen = [index for index, block in enumerate(blocks) if block["sample"] != "grid"]
+        if not chosen:
+            raise InputError(f"--set {key}={value}: the study has no random block.")
+        for index in chosen:
+            blocks[index]["points"] = value
+        return [("design", index, "points") for index in chosen]
+    key = key.removeprefix("parameters.")
+    if key in data["cross"] or any(key in block["vary"] for block in blocks):
+        raise InputError(
+            f"--set {key}={value}: the study varies {key}. Change that in the study file."
+        )
+    stage, dot, option = key.partition(".")
+    if not dot:
+        data["parameters"][key] = value
+        for block in blocks:
+            block["parameters"].pop(key, None)
+        return [("parameters", key)]
+    if stage not in data["stages"]:
+        raise InputError(
+            f"--set {key}={value}: there is no stage '{stage}'. {suggest(stage, data['stages'])}"
+        )
+    data["stages"][stage][option] = value
+    for block in blocks:
+        block["stages"].get(stage, {}).pop(option, None)
+    return [("stages", stage, option)]

@@ -1,0 +1,76 @@
+"""The distribution of a delay."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .expressions import Call, Expr, draws, evaluate
+from .laws import LAWS, Law
+from .network import Parameters
+
+_SAMPLES = 2**14
+
+
+@dataclass(frozen=True)
+class ShiftedLaw:
+    """`shift + factor * law(arguments)`, or the fixed delay `shift` when there is no law."""
+
+    shift: float
+    factor: float = 1.0
+    law: Law | None = None
+    arguments: tuple[float, ...] = ()
+
+    def survival(self, age: float) -> float:
+        if self.law is None:
+            return float(age < self.shift)
+        return float(self.law.method("sf", self.arguments)((age - self.shift) / self.factor))
+
+    def outlived_by(self, chance: float) -> float:
+        """The age that a molecule passes with this probability."""
+        if self.law is None:
+            return self.shift
+        return self.shift + self.factor * float(self.law.method("isf", self.arguments)(chance))
+
+    def mean(self) -> float:
+        if self.law is None:
+            return self.shift
+        return self.shift + self.factor * float(self.law.method("mean", self.arguments)())
+
+
+def as_shifted_law(delay: Expr, parameters: Parameters) -> ShiftedLaw | None:
+    """The delay in closed form, if it is fixed or one continuous law, shifted and stretched."""
+    drawn = draws(delay)
+    if not drawn:
+        return ShiftedLaw(float(evaluate(delay, parameters)))
+    if len(drawn) > 1 or LAWS[drawn[0].op].discrete or not _is_linear(delay):
+        return None
+    shift, at_one = (float(evaluate(delay, parameters, lambda *_, x=x: x)) for x in (0.0, 1.0))
+    if at_one == shift:
+        return ShiftedLaw(shift)
+    arguments = tuple(float(evaluate(argument, parameters)) for argument in drawn[0].args)
+    law = ShiftedLaw(shift, at_one - shift, LAWS[drawn[0].op], arguments)
+    return law if law.factor > 0 else None
+
+
+def _is_linear(expr: Expr) -> bool:
+    """For an expression with one draw in it."""
+    if not isinstance(expr, Call) or expr.op in LAWS or not draws(expr):
+        return True
+    if expr.op == "/" and draws(expr.args[1]):
+        return False
+    return expr.op in ("+", "-", "*", "/", "neg") and all(map(_is_linear, expr.args))
+
+
+def sample(expr: Expr, values: dict[str, Any], rng: np.random.Generator) -> Any:
+    """Many independent values of an expression, or its one value if it has no draws."""
+    return evaluate(
+        expr, values, lambda law, *args: law.method("rvs", args)(size=_SAMPLES, random_state=rng)
+    )
+
+
+def mean_delay(delay: Expr, parameters: Parameters) -> tuple[float, bool]:
+    """The mean, and whether it is exact: a delay with no closed form is sampled."""
+    if law := as_shifted_law(delay, parameters):
+        return law.mean(), True
+    return float(np.mean(sample(delay, dict(parameters), np.random.default_rng(0)))), False

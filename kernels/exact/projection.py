@@ -1,0 +1,83 @@
+"""Finite state projection: the master equation of a network with no delays, solved in a box."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse, special
+
+from ..errors import InputError
+from ..expressions import Expr
+from ..network import Network, Parameters
+from ..state_space import OUTSIDE, StateSpace, explore, initial_counts
+from ..stationary import widen_until_steady
+from ..tally import Tally
+
+TOLERANCE = 1e-10
+MAX_WORK = 10**10
+_MAX_DENSE_STATES = 1500
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Probabilities [time, state]."""
+
+    space: StateSpace
+    probability: np.ndarray
+
+    def tally(self, quantities: tuple[Expr, ...], parameters: Parameters) -> Tally:
+        values = np.stack([self.space.values(each, parameters) for each in quantities], axis=1)
+        snapshot, state = np.nonzero(self.probability > 0)
+        weight = self.probability[snapshot, state]
+        return Tally(len(self.probability), snapshot, values[state], weight).grouped()
+
+
+def project(network: Network, parameters: Parameters, times: np.ndarray) -> Projection:
+    limits = {name: count + 4 for name, count in initial_counts(network, parameters).items()}
+    if np.isinf(times[0]):
+        space, solver = widen_until_steady(network, parameters, limits, TOLERANCE)
+        return Projection(space, solver.solve(space.rate).probability[None])
+    while True:
+        space = explore(network, parameters, limits)
+        # Each reaction has its own sink, which shows where the box is too small.
+        size = len(space) + len(network.reactions)
+        target = np.where(space.target == OUTSIDE, len(space) + space.channel, space.target)
+        jumps = sparse.csr_array((space.rate, (target, space.source)), shape=(size, size))
+        generator = (jumps - sparse.diags_array(jumps.sum(axis=0))).tocsr()
+        probability = _evolve(generator, space.start, times)
+        lost = probability[-1, len(space) :]
+        if lost.sum() <= TOLERANCE:
+            return Projection(space, probability[:, : len(space)])
+        limits = space.widened(lost >= max(0.1 * lost.max(), TOLERANCE / len(lost)))
+
+
+def _evolve(generator: sparse.csr_array, start: int, times: np.ndarray) -> np.ndarray:
+    size, steps = len(generator.indptr) - 1, np.diff(times, prepend=0.0)
+    fastest = max(-generator.diagonal().min(), 1e-300)
+    uniformised_work = fastest * times[-1] * (generator.nnz + 10_000)
+    dense_work = len(np.unique(steps)) * size**3 if size <= _MAX_DENSE_STATES else np.inf
+    if min(uniformised_work, dense_work) > MAX_WORK:
+        raise InputError(
+            f"{size:,} states with rates up to {fastest:.3g} are past the limit of finite state "
+            "projection (MAX_WORK). Use earlier times, fewer molecules or `simulate`."
+        )
+    rows = [1.0 * (np.arange(size) == start)]
+    if dense_work < uniformised_work:
+        propagators = {step: linalg.expm(generator.toarray() * step) for step in set(steps)}
+        for step in steps:
+            rows.append(propagators[step] @ rows[-1])
+    else:
+        hop = generator / fastest + sparse.eye_array(size)
+        for step in steps:
+            rows.append(_uniformised(hop, rows[-1], fastest * step))
+    return np.array(rows[1:])
+
+
+def _uniformised(hop: sparse.csr_array, vector: np.ndarray, mean_hops: float) -> np.ndarray:
+    hops = np.arange(int(mean_hops + 8 * np.sqrt(mean_hops) + 25))
+    weights = np.exp(special.xlogy(hops, mean_hops) - mean_hops - special.gammaln(hops + 1))
+    total = np.zeros_like(vector)
+    for weight in weights / weights.sum():
+        if weight > 1e-20:
+            total += weight * vector
+        vector = hop @ vector
+    return total

@@ -1,0 +1,256 @@
+"""The law of a species that a finite promoter makes, and whose molecules then age independently.
+
+With z the generating function's argument, a molecule born `age` ago counts as 1 + (z - 1) S(age),
+where S is its chance of being there still. Weighting the promoter's birth jumps by that gives a
+linear equation in age, whose solution on the unit circle is inverted by FFT.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+
+from ..delays import ShiftedLaw, as_shifted_law
+from ..errors import InputError
+from ..expressions import Call, Expr, draws, evaluate, names
+from ..laws import LAWS
+from ..network import Network, Parameters, Reaction
+from ..state_space import OUTSIDE, StateSpace, explore, initial_counts
+from ..stationary import SteadySolver
+
+MAX_PROMOTER_STATES = 64
+MAX_TRANSFORM_CELLS = 2**23
+_NEGLIGIBLE_SURVIVAL = 1e-14
+_GOLDEN_SECTION = 0.3819660112501051
+
+
+@dataclass(frozen=True)
+class Structure:
+    """`chain` ends at the species asked for, and each link before it leaves after a fixed lag."""
+
+    network: Network
+    promoter: Network
+    # For each of the promoter's reactions, the original, which says what it makes.
+    originals: tuple[Reaction, ...]
+    chain: tuple[str, ...]
+    lags: tuple[Expr, ...]
+    delays: tuple[Expr, ...]
+    decay_rates: tuple[Expr, ...]
+
+
+@lru_cache(maxsize=256)
+def recognise(network: Network, species: str) -> Structure:
+    decays = [reaction for reaction in network.reactions if network.is_decay(reaction, species)]
+    others = [reaction for reaction in network.reactions if reaction not in decays]
+    chain, lags = [species], []
+    while feeders := [d for d in network.delayed if chain[0] in dict(d.products)]:
+        feeder = feeders[0]
+        simple = feeders == [*network.clocks(feeder.species)] and len(feeders) == 1
+        simple &= dict(feeder.products)[chain[0]] == 1 and feeder.species not in chain
+        if not simple or draws(feeder.delay) or any(chain[0] in r.touches for r in others):
+            raise InputError(f"{chain[0]} is not made by a single chain of fixed delays.")
+        chain.insert(0, feeder.species)
+        lags.insert(0, feeder.delay)
+    births = [reaction for reaction in others if chain[0] in reaction.touches]
+    promoter = network.upstream(name for reaction in births for name in reaction.reads)
+    if promoter.intersection(chain) or species not in network.species_names:
+        raise InputError(
+            f"the count of {species} feeds back on its own production or removal, so its "
+            "molecules are not independent."
+        )
+    if any(delayed.species in promoter for delayed in network.delayed):
+        raise InputError(f"the species that control the production of {species} have delays too.")
+    originals = tuple(r for r in network.reactions if r in births or r.touches & promoter)
+    for _, size in (burst for reaction in births for burst in reaction.bursts):
+        one_law = isinstance(size, Call) and draws(size) == [size] and LAWS[size.op].discrete
+        if names(size) & network.changing or (draws(size) and not one_law):
+            raise InputError("each burst must be a number or one discrete law of the parameters.")
+    return Structure(
+        network,
+        network.restricted(promoter, also=births),
+        originals,
+        tuple(chain),
+        tuple(lags),
+        tuple(delayed.delay for delayed in network.clocks(species)),
+        tuple(reaction.rate for reaction in decays),
+    )
+
+
+def promoter_law(structure: Structure, parameters: Parameters, times: np.ndarray) -> np.ndarray:
+    """Probabilities [time, count]."""
+    generating = _GeneratingFunction(structure, parameters, times)
+    tolerance = 1e-9 if generating.lifetime.is_step else 1e-7
+    size = 64
+    while size * len(generating.space) ** 2 <= MAX_TRANSFORM_CELLS:
+        # Mass beyond `size` folds back unseen on the grid, but not at one more angle off it.
+        angles = 2 * np.pi / size * np.append(np.arange(size // 2 + 1), _GOLDEN_SECTION)
+        values = generating(np.exp(-1j * angles))
+        law = np.fft.irfft(values[:, :-1], size)
+        folded = np.abs(law @ np.exp(-1j * angles[-1] * np.arange(size)) - values[:, -1]).max()
+        if folded < max(tolerance, 100 * generating.rounding):
+            # The most negative value shows the size of the rounding noise.
+            return np.where(law > max(-2 * law.min(), 1e-16), law, 0.0)
+        size *= 2
+    raise InputError(
+        f"counts above {size // 2:,} are past the limit of the exact law (MAX_TRANSFORM_CELLS)."
+    )
+
+
+class _Lifetime:
+    """A molecule is surely there until the age `sure`, and as good as gone by `gone`."""
+
+    def __init__(self, structure: Structure, parameters: Parameters) -> None:
+        laws = [as_shifted_law(delay, parameters) for delay in structure.delays]
+        self.laws = [law for law in laws if law]
+        if len(self.laws) < len(laws):
+            raise InputError(
+                "a random delay must have the form `a + b * law`, with one continuous law."
+            )
+        if decay := sum(float(evaluate(rate, parameters)) for rate in structure.decay_rates):
+            self.laws.append(ShiftedLaw(0.0, 1.0, LAWS["exponential"], (1 / decay,)))
+        self.onsets = sorted(max(law.outlived_by(1.0), 0.0) for law in self.laws)
+        self.sure = min(self.onsets, default=np.inf)
+        self.gone = min(
+            (law.outlived_by(_NEGLIGIBLE_SURVIVAL) for law in self.laws), default=np.inf
+        )
+        self.is_step = self.sure == self.gone
+
+    def survival(self, age: float) -> float:
+        return float(np.prod([law.survival(age) for law in self.laws]))
+
+
+class _GeneratingFunction:
+    def __init__(self, structure: Structure, parameters: Parameters, times: np.ndarray) -> None:
+        self.structure, self.parameters = structure, parameters
+        self.lifetime = _Lifetime(structure, parameters)
+        self.space = space = _promoter_states(structure.promoter, parameters)
+        self.jumps = np.zeros((len(structure.originals), len(space), len(space)))
+        np.add.at(self.jumps, (space.channel, space.source, space.target), space.rate)
+        self.switching = self.jumps.sum(axis=0) - np.diag(self.jumps.sum(axis=(0, 2)))
+
+        # How long ago each link's first molecules would have reached the end of the chain.
+        lags = [float(evaluate(lag, parameters)) for lag in structure.lags]
+        since = times[:, None] * (1 + 1e-11) - np.cumsum([0.0, *lags[::-1]])[::-1]
+        counts = initial_counts(structure.network, parameters)
+        self.initial = [
+            (counts[name], [0.0 if age < 0 else self.lifetime.survival(age) for age in ages])
+            for name, ages in zip(structure.chain, since.T, strict=True)
+            if counts[name]
+        ]
+        elapsed = np.maximum(times - sum(lags), 0.0)
+        self.ages = np.minimum(elapsed, self.lifetime.gone)
+        if np.isinf(self.ages[0]):
+            raise InputError(f"nothing removes {structure.chain[-1]}, so it has no steady state.")
+        # The promoter's distribution when the oldest molecule that can be left was born.
+        if np.isinf(times[0]):
+            closed = space.recurrent()
+            self.before = np.zeros((1, len(space)))
+            kept = (space.states[:, None] == closed.states).all(axis=2).any(axis=1)
+            self.before[0, kept] = SteadySolver(closed).solve(closed.rate).probability
+        else:
+            waits = (elapsed - self.ages)[:, None, None]
+            self.before = _exponentials(self.switching * waits)[:, space.start]
+            self.before /= self.before.sum(axis=1, keepdims=True)
+        self.rounding = 1e-16 * self.jumps.sum() * min(self.ages.max(), self.lifetime.sure)
+
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        """Values [time, z]."""
+        lifetime, ages = self.lifetime, np.unique(self.ages)
+        weighted = self._generator(z)
+        sure = np.unique(np.minimum(ages, lifetime.sure))
+        columns = {age: _exponentials(weighted * age).sum(axis=2) for age in sure}
+        later = ages[ages > lifetime.sure]
+        if len(later):
+            kinks = [age for age in lifetime.onsets if lifetime.sure < age < later[-1]]
+            stops = np.unique([*later, *kinks])
+            solved = _integrate(
+                lambda age: self._generator(1 + (z - 1) * lifetime.survival(age)),
+                columns[lifetime.sure],
+                lifetime.sure,
+                stops,
+            )
+            columns |= dict(zip(stops, solved, strict=True))
+        values = np.array([columns[age] @ p for age, p in zip(self.ages, self.before, strict=True)])
+        for count, present in self.initial:
+            values *= (1 + np.outer(present, z - 1)) ** count
+        return values
+
+    def _generator(self, z: np.ndarray) -> np.ndarray:
+        """The promoter's generator [z, from, to], each birth weighted by its generating function."""
+        born, generator = (
+            self.structure.chain[0],
+            self.switching + np.zeros((len(z), 1, 1), complex),
+        )
+        for reaction, jumps in zip(self.structure.originals, self.jumps, strict=True):
+            if born in reaction.touches:
+                weight = z ** reaction.change.get(born, 0)
+                if (size := dict(reaction.bursts).get(born)) is not None:
+                    weight = weight * self._burst(size, z)
+                generator += (weight - 1)[:, None, None] * jumps
+        return generator
+
+    def _burst(self, size: Expr, z: np.ndarray) -> np.ndarray:
+        if not draws(size):
+            return z ** int(evaluate(size, self.parameters))
+        return evaluate(size, self.parameters, lambda law, *args: law.generating(z, *args))
+
+
+def _promoter_states(promoter: Network, parameters: Parameters) -> StateSpace:
+    counts = initial_counts(promoter, parameters)
+    limits = dict.fromkeys(counts, max(sum(counts.values()), 1))
+    while len(space := explore(promoter, parameters, limits)) <= MAX_PROMOTER_STATES:
+        blocked = space.channel[space.target == OUTSIDE]
+        if not len(blocked):
+            return space
+        limits = space.widened(np.isin(np.arange(len(promoter.reactions)), blocked))
+    raise InputError(
+        f"the species that control its production have over {MAX_PROMOTER_STATES} states."
+    )
+
+
+def _exponentials(matrices: np.ndarray) -> np.ndarray:
+    """expm of many small matrices at once, which SciPy takes several times longer over."""
+    if matrices.shape[1] == 1:
+        return np.exp(matrices)
+    halvings = int(np.log2(np.abs(matrices).sum(axis=2).max() + 1)) + 4
+    # With the batch last, each product is a few long vector operations.
+    small = np.ascontiguousarray(np.moveaxis(matrices, 0, 2)) / 2.0**halvings
+
+    def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.einsum("ijz,jkz->ikz", a, b)
+
+    # The identity is left out until the end, so that slow rates are not rounded away beside it.
+    excess = small / 10
+    for term in range(9, 0, -1):
+        excess = (small + product(small, excess)) / term
+    for _ in range(halvings):
+        excess = 2 * excess + product(excess, excess)
+    return np.moveaxis(excess, 2, 0) + np.eye(matrices.shape[1])
+
+
+def _integrate(
+    generator: Callable[[float], np.ndarray], first: np.ndarray, start: float, stops: np.ndarray
+) -> list[np.ndarray]:
+    """Solve d column / d age = generator(age) column, for every z at once."""
+
+    def slope(age: float, flat: np.ndarray) -> Any:
+        return np.einsum("zij,zj->zi", generator(age), flat.reshape(first.shape)).ravel()
+
+    band = first.shape[1] - 1
+    solver = integrate.ode(slope).set_integrator(
+        "zvode", method="bdf", with_jacobian=True, lband=band, uband=band, rtol=1e-11, atol=1e-13,
+        nsteps=200_000,
+    )  # fmt: skip
+    columns = [first]
+    for begin, stop in zip([start, *stops], stops, strict=False):
+        # Restarted at each stop, as the survival function may have a kink there.
+        solver.set_initial_value(columns[-1].ravel(), begin)
+        with warnings.catch_warnings(action="ignore"):
+            columns.append(solver.integrate(stop).reshape(first.shape).copy())
+        if not solver.successful():
+            raise InputError("the equation for the exact law could not be solved accurately.")
+    return columns[1:]

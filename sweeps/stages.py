@@ -1,0 +1,94 @@
+"""Stages, and the steps that a plan is made of: one stage at one point."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Output:
+    """A batch's time is shared among its outputs in proportion to their `cost`."""
+
+    metrics: dict[str, Any]
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+    cost: float = 1.0
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A point that its stage cannot do, with the reason in the user's terms."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Task:
+    """Each input has one output, or one for every point if the stage's scope is the study."""
+
+    settings: Any
+    seed: int
+    inputs: Mapping[str, Sequence[Output]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`run` answers a batch of tasks, each as if it were alone. Functions travel by name.
+
+    `prepare` imports and compiles, and is timed apart. Raise `version` whenever `run` would give
+    other results, so that stored ones are not reused.
+    """
+
+    kind: str
+    version: int
+    run: Callable[[list[Task]], Sequence[Output | Failure]]
+    prepare: Callable[[list[Task]], None] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Steps with the same key are the same work, whichever points or studies they belong to."""
+
+    name: str
+    stage: Stage
+    settings: Any
+    inputs: Mapping[str, Sequence[Step]]
+    key: str
+    gpu: bool
+
+    @property
+    def seed(self) -> int:
+        # 48 bits, which a spreadsheet keeps whole.
+        return int(self.key[:12], 16)
+
+    @property
+    def needs(self) -> set[str]:
+        return {step.key for steps in self.inputs.values() for step in steps}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()[:32]
+
+
+def make_step(
+    name: str,
+    stage: Stage,
+    settings: Any,
+    identity: Any,
+    inputs: Mapping[str, Sequence[Step]],
+    seed: int,
+    repeat: int,
+    gpu: bool = False,
+) -> Step:
+    """`identity` is all that matters about `settings`, as JSON. Name, batch and worker do not.
+
+    A step whose scope is the study takes the steps of every point as an input.
+    """
+    keys = {role: [step.key for step in steps] for role, steps in sorted(inputs.items())}
+    key = digest([stage.kind, stage.version, identity, keys, seed, repeat])
+    return Step(name, stage, settings, inputs, key, gpu)
