@@ -9,7 +9,8 @@ from ..kernels.errors import RunError
 from ..kernels.expressions import Name, names, substitute
 from ..kernels.network import Network, Parameters
 from ..kernels.ssa.backends import Backend, choose_backend
-from ..kernels.ssa.ensemble import Ensemble, Point, Request, simulate_points
+from ..kernels.ssa.collector import Ensemble, Request
+from ..kernels.ssa.ensemble import Point, simulate_points
 from ..kernels.ssa.steady import PILOT_PATHS, simulate_steady
 from .distributions import Samples
 from .document import Origin

@@ -85,8 +85,8 @@ def cpu_backend() -> Backend:
 @lru_cache(maxsize=64)
 def _cpu_launcher(program: Program) -> Callable[..., None]:
     floats, integers = numba.float64[::1], numba.int64[::1]
-    signature = (floats, numba.int64, numba.int64, integers, integers, floats, floats, integers)
-    signature += (floats, floats, floats)
+    signature = (floats, numba.int64, numba.int64, integers, numba.uint64[::1], integers)
+    signature += (floats, floats, integers, floats, floats, floats)
     return load_kernel(program.source("cpu"), "cpu", lambda run: run.compile(signature))
 
 

@@ -139,7 +139,7 @@ def sin_half_turn(x: float) -> float:
 
 @device
 def atomic_add(memory: Any, index: int, amount: int) -> int:
-    """Each thread has its own plan, so a plain addition will do."""
-    before = memory[index]
-    memory[index] = before + amount
+    """Each thread has its own counters, so a plain addition will do."""
+    before = int64(memory[index])
+    memory[index] = uint64(before + amount)
     return before

@@ -1,6 +1,7 @@
 """What a kernel needs from CuPy."""
 
 import math
+import warnings
 from typing import Any
 
 import cupy
@@ -15,8 +16,9 @@ any_log = cupy.log
 thread_index = jit.grid
 
 # cupyx.jit warns about any decorator whose name lacks "rawkernel".
-rawkernel = jit.rawkernel(mode="numpy")
-rawkernel_device = jit.rawkernel(mode="numpy", device=True)
+with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    rawkernel = jit.rawkernel(mode="numpy")
+    rawkernel_device = jit.rawkernel(mode="numpy", device=True)
 
 
 @rawkernel_device
@@ -48,4 +50,4 @@ def sin_half_turn(x: float) -> float:
 
 @rawkernel_device
 def atomic_add(memory: Any, index: int, amount: int) -> int:
-    return jit.atomic_add(memory, index, amount)
+    return int64(jit.atomic_add(memory, index, uint64(amount)))

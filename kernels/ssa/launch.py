@@ -43,7 +43,7 @@ class Workspace:
         self.job, xp = job, job.backend.xp
         self.launch = job.backend.launcher(job.program)
         self.snapshots = len(job.stops) - 1
-        self.outputs = len(job.program.network.outputs)
+        self.outputs = len(job.program.recorded)
         self.samples = xp.empty(self.outputs * max_rows * self.snapshots)
         self.shared = [xp.asarray(array.ravel()) for array in (job.table, job.stops, job.buckets)]
         self.capacity = _FIRST_CAPACITY
@@ -60,7 +60,7 @@ class Workspace:
         job, program, backend = self.job, self.job.program, self.job.backend
         xp = backend.xp
         stride = program.queue_rows * self.capacity + _QUEUE_PADDING
-        ledger = program.booked_exits * (self.snapshots + 1)
+        ledger = (program.booked_exits + 1) * (self.snapshots + 1)
         room = backend.max_queued // (stride + ledger + program.slot_count)
         lanes = max(1, min(rows, backend.max_lanes, room))
         block = _aligned_zeros(xp, -(-lanes // at.LANES) * program.slot_count * at.LANES)
@@ -78,8 +78,9 @@ class Workspace:
         plan = xp.asarray(settings)
         points = xp.zeros((len(job.seeds), at.POINT_COLUMNS), np.int64)
         points[:, at.SEED] = xp.asarray(job.seeds)
-        queues, exits = xp.empty(lanes * stride), xp.zeros((lanes, ledger + (not ledger)))
-        arrays = plan, points.ravel(), *self.shared, queues, exits.ravel(), self.samples
+        queues, exits = xp.empty(lanes * stride), xp.zeros((lanes, ledger))
+        counters = xp.zeros(at.TOTAL_EVENTS + len(job.seeds), np.uint64)
+        arrays = plan, counters, points.ravel(), *self.shared, queues, exits.ravel(), self.samples
         steps = max(1, _SLOT_STEPS_PER_LAUNCH // program.slot_count)
 
         while not job.cancelled.is_set():
@@ -102,7 +103,7 @@ class Workspace:
                     job.failures[point] = _describe(job, fault, point, lane.view(np.float64))
             slot(at.FAULT)[:] = 0
             plan[at.PAUSE] = 0
-        return backend.to_host(points[:, at.TOTAL_EVENTS])
+        return backend.to_host(counters[at.TOTAL_EVENTS :]).astype(np.int64)
 
 
 def _aligned_zeros(xp: Any, size: int) -> Any:
@@ -129,16 +130,17 @@ def _describe(job: Job, fault: int, point: int, lane: np.ndarray) -> str:
             f"a path has passed the limit of {at.MAX_CLOCKS:,} running clocks for one species "
             f"(MAX_CLOCKS), at t = {time:.6g}. Look for a runaway species or shorten the times."
         )
-    shown = network.species_names
+    shown = [name for name in network.species_names if name not in job.program.booked_species]
     if fault == at.ENDLESS_EVENTS:
         problem = f"events set one another off past the limit of {at.MAX_EVENT_ROUNDS} rounds"
     elif fault == at.BAD_PROPENSITY:
-        state = {**job.parameters[point], **values, TIME.name: max(time, 0.0)}
-        rates = [(float(evaluate(r.propensity, state)), r) for r in network.reactions]
+        values |= {**job.parameters[point], TIME.name: max(time, 0.0)}
+        rates = [(float(evaluate(r.propensity, values)), r) for r in network.reactions]
         rate, reaction = min(rates, key=lambda pair: pair[0] if np.isfinite(pair[0]) else -np.inf)
         problem = f"the propensity of '{reaction.label}' is {rate:.6g}, not a rate of 0 or more,"
         shown = sorted(shown, key=lambda name: name not in names(reaction.propensity))
     else:
         problem = job.program.own_faults[fault - at.FIRST_OWN_FAULT]
     counts = ", ".join(f"{name} = {values[name]:.15g}" for name in shown[:12])
-    return f"{problem} at t = {time:.6g} with {counts}{', ...' if len(shown) > 12 else ''}."
+    state = f" with {counts}{', ...' * (len(shown) > 12)}" if shown else ""
+    return f"{problem} at t = {time:.6g}{state}."

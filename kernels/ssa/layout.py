@@ -13,10 +13,13 @@ def _slots(count: int) -> range:
     return range(0, count * LANES, LANES)
 
 
-FIXED_SLOTS = 19
+FIXED_SLOTS = 21
 (
     NOW,
-    LIMIT,  # the time at which the lane next needs attention
+    WAIT,  # the next step's unit exponential
+    PICK,  # and its uniform, which chooses the reaction
+    LIMIT,  # the time that a step may not pass: the next timed event, or the end
+    END,
     STOP,  # the time of the next snapshot
     SCALE,  # snapshot times are `stops` times this
     BUCKET_RATE,  # turns a time into an index of `buckets`
@@ -28,7 +31,6 @@ FIXED_SLOTS = 19
     KEY,  # the counter of the path's random stream
     RETRY,  # set by a draw that was rejected
     LIVE,
-    BOOKED,  # booked exits so far, which are events that took no step
     FAULT,
     POINT,
     ROW,  # the path's row in `samples`
@@ -37,9 +39,11 @@ FIXED_SLOTS = 19
 ) = _slots(FIXED_SLOTS)
 
 # Each clocked species has these, from its own first slot.
-CLOCK_SLOTS = 10
+CLOCK_SLOTS = 12
 (
     OWED,  # molecules that have appeared and have no clock yet
+    DELAY,  # the delay drawn for the next of them
+    REJECTED,  # whether that draw must be made again
     HANDED,  # molecules given a clock in this step
     EXIT,  # when that clock rings
     ROUTE,  # and by which of the species' exits
@@ -47,25 +51,30 @@ CLOCK_SLOTS = 10
     RING_ROUTE,
     RANG,
     DOOMED,  # molecules used up in this step by an ordinary reaction
-    HEAD,
+    HEAD,  # a queue's first entry, or a booked exit's bucket
     SIZE,
 ) = _slots(CLOCK_SLOTS)
 
 # The integers in `plan`, which all lanes share.
-PLAN_SIZE = 9
-NEXT_ROW, ROWS, FIRST, PATHS, SNAPSHOTS, CAPACITY, STRIDE, MAX_EVENTS, PAUSE = range(PLAN_SIZE)
+PLAN_SIZE = 8
+ROWS, FIRST, PATHS, SNAPSHOTS, CAPACITY, STRIDE, MAX_EVENTS, PAUSE = range(PLAN_SIZE)
+
+# What lanes add to, in `counters`: the next row to claim, and then each point's events.
+NEXT_ROW, TOTAL_EVENTS = range(2)
 
 # A point's row in `points` (integers), and the start of its row in `table` (floats).
-POINT_COLUMNS = 3
-SEED, FAILED, TOTAL_EVENTS = range(POINT_COLUMNS)
+POINT_COLUMNS = 2
+SEED, FAILED = range(POINT_COLUMNS)
 TABLE_COLUMNS = 3
 BEGIN_COLUMN, SCALE_COLUMN, BUCKET_RATE_COLUMN = range(TABLE_COLUMNS)
 
 # Values of FAULT. A network's own faults are numbered from FIRST_OWN_FAULT.
 BAD_PROPENSITY, TOO_MANY_EVENTS, ENDLESS_EVENTS, QUEUE_FULL, FIRST_OWN_FAULT = range(1, 6)
 
-# Snapshots are taken this much late, so that 0.1 + 0.2 has passed by the snapshot at 0.3.
+# Snapshots are taken very slightly late. So what happens at their very time is seen, even when
+# 0.1 + 0.2 is set against 0.3, and nothing happens at the moment that one is taken.
 NUDGE = 1 + 1e-11
+NUDGE_FROM_ZERO = 1e-200
 BUCKETS = 1024
 PACE_INTERVAL = 2.0**22
 MAX_EVENT_ROUNDS = 1000

@@ -37,6 +37,10 @@ class Program:
     constants: tuple[Expr, ...]
     clocks: tuple[Clock, ...]
     own_faults: tuple[str, ...]
+    # The rows of `samples`: every species, and the variables that formulas read.
+    recorded: tuple[str, ...]
+    # Species whose slots are only put right in the samples.
+    booked_species: frozenset[str]
 
     @cached_property
     def queue_rows(self) -> int:
@@ -86,6 +90,8 @@ class _Generator:
             timed_trigger(event.trigger, network.species_names) for event in network.events
         ]
         self.locals = {name: f"x{index}" for index, name in enumerate(network.species_names)}
+        read = names(*(formula for _, formula in network.formulas))
+        self.recorded = (*self.locals, *(name for name, _ in network.variables if name in read))
         self._kept: dict[Expr, Name] = {}
 
     def program(self) -> Program:
@@ -95,14 +101,27 @@ class _Generator:
         functions = "\n\n\n".join(part for part in [*parts[:2], parts[3], parts[2]] if part)
         sizes = dict.fromkeys(writer.slots.values(), 1)
         sizes |= {f"K{index}": 1 for index in writer.constants.values()}
+        sizes |= {"EARLIER": len(network.species)} | dict.fromkeys(self.drawn_bursts.values(), 1)
         sizes |= {f"ARMED{index}": 1 for index in range(len(network.events))}
         sizes |= {f"CLOCK{index}": layout.CLOCK_SLOTS for index in range(len(self.clocks))}
         slots, count = {}, layout.FIXED_SLOTS
         for name, size in sizes.items():
             slots[name] = count * layout.LANES
             count += size
+        # Added to a species' slot, this finds its count from before the last step.
+        slots["BEFORE"] = slots["EARLIER"] - slots["X0"]
         constants, faults = (*writer.constants, *writer.initials), tuple(self.faults)
-        return Program(network, functions, slots, count, constants, self.clocks, faults)
+        return Program(
+            network,
+            functions,
+            slots,
+            count,
+            constants,
+            self.clocks,
+            faults,
+            self.recorded,
+            self.booked_species,
+        )
 
     def fault(self, message: str) -> int:
         return self.faults.setdefault(message, layout.FIRST_OWN_FAULT + len(self.faults))
@@ -179,6 +198,33 @@ class _Generator:
         return [(index, clock) for index, clock in enumerate(self.clocks) if clock.queue_rows]
 
     @cached_property
+    def drawn_clocks(self) -> list[tuple[int, Clock]]:
+        """Those whose delay is not simply one constant."""
+        return [
+            (index, clock)
+            for index, clock in enumerate(self.clocks)
+            if len(clock.exits) > 1 or not self.is_constant(clock.exits[0].delay)
+        ]
+
+    @cached_property
+    def drawn_bursts(self) -> dict[tuple[int, str, Expr], str]:
+        """The slots of the bursts that can be drawn before the step that may use them."""
+        state = {TIME.name, *self.locals}
+        early = [
+            (index, name, size)
+            for index, reaction in enumerate(self.reactions)
+            for name, size in reaction.bursts
+            if draws(size) and not self.loops(size) and not names(size) & state
+        ]
+        return {burst: f"BURST{number}" for number, burst in enumerate(early)}
+
+    @cached_property
+    def booked_species(self) -> frozenset[str]:
+        """Those that booked exits change."""
+        exits = [exit for clock in self.clocks if clock.store == "booked" for exit in clock.exits]
+        return frozenset(name for exit in exits for name in (exit.species, *dict(exit.products)))
+
+    @cached_property
     def clock_of(self) -> dict[str, int]:
         return {clock.species: index for index, clock in enumerate(self.clocks)}
 
@@ -192,10 +238,11 @@ class _Generator:
         routes_at = "capacity" if self.clocks[index].queue_rows > 1 else "whole(0)"
         return f"i + CLOCK{index}, queues, {self.queue(index)}, {routes_at}"
 
-    def ledger(self, index: int) -> str:
-        """Where a clock's booked exits start in `exits`. Each has a spare row for the unseen."""
+    def ledger(self, index: int | None) -> str:
+        """Where a clock's booked exits start in `exits`, or with None, the marks of the snapshots
+        that have been written. Each has room for the spare snapshot."""
         booked = [len(clock.exits) * (clock.store == "booked") for clock in self.clocks]
-        return f"(n[i + LANE] * {sum(booked)} + {sum(booked[:index])}) * (snapshots + 1)"
+        return f"(n[i + LANE] * {sum(booked) + 1} + {sum(booked[:index])}) * (snapshots + 1)"
 
 
 @cache
@@ -209,7 +256,7 @@ def _templates() -> jinja2.Environment:
 
 
 def _render(template: str, **values: Any) -> str:
-    arrays = "plan, points, table, stops, buckets, queues, exits, samples"
+    arrays = "plan, counters, points, table, stops, buckets, queues, exits, samples"
     return _templates().get_template(f"{template}.py.jinja").render(arrays=arrays, **values).strip()
 
 

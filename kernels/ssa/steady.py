@@ -7,18 +7,17 @@ the start then is about the square of a difference that was already too small to
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from ..delays import sample
 from ..distances import kolmogorov
 from ..errors import InputError, RunError
-from ..expressions import Name, evaluate
-from ..network import Network, Parameters
+from ..expressions import Name
+from ..network import Network
 from ..tally import Tally
 from .backends import Backend
-from .ensemble import Ensemble, Point, Request, simulate_points
+from .collector import Ensemble, Request
+from .ensemble import Point, simulate_points
 from .settling import settling_time
 
 # Unevenly spaced, so that no oscillation has the same phase at all three.

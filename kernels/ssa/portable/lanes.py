@@ -1,10 +1,10 @@
 """A lane's housekeeping, which is the same for every network."""
 
-from ..cpu_primitives import atomic_add, int64, real
+from ..cpu_primitives import atomic_add, int64, log, real
 from ..layout import (
-    BOOKED,
     CHECK_AT,
     CHECKED_TIME,
+    END,
     EVENTS,
     FAILED,
     FAULT,
@@ -18,25 +18,36 @@ from ..layout import (
     PACE_INTERVAL,
     PATHS,
     PAUSE,
+    PICK,
     POINT,
     POINT_COLUMNS,
     ROW,
     ROWS,
-    SCALE,
     SEED,
     SNAPSHOT,
-    SNAPSHOTS,
     TOO_MANY_EVENTS,
+    WAIT,
 )
 from . import Memory
 from .arithmetic import earlier
-from .draws import stream_key
+from .draws import stream_key, unit
 
 
-def claim_path(w: Memory, n: Memory, i: int, plan: Memory, points: Memory) -> None:
+def draw_uniforms(w: Memory, n: Memory, i: int) -> None:
+    w[i + WAIT] = unit(n, i)
+    w[i + PICK] = unit(n, i)
+
+
+def take_logarithm(w: Memory, n: Memory, i: int) -> None:
+    w[i + WAIT] = -log(w[i + WAIT])
+
+
+def claim_path(
+    w: Memory, n: Memory, i: int, plan: Memory, counters: Memory, points: Memory
+) -> None:
     """Take the next path of a point that has not failed. LIVE says whether there was one."""
     n[i + LIVE] = 0
-    row = atomic_add(plan, NEXT_ROW, 1)
+    row = atomic_add(counters, NEXT_ROW, 1)
     while row < plan[ROWS]:
         point = (plan[FIRST] + row) // plan[PATHS]
         if points[point * POINT_COLUMNS + FAILED] == 0:
@@ -46,19 +57,18 @@ def claim_path(w: Memory, n: Memory, i: int, plan: Memory, points: Memory) -> No
             n[i + POINT] = point
             n[i + ROW] = row
             n[i + SNAPSHOT] = 0
-            n[i + BOOKED] = 0
             w[i + EVENTS] = 0.0
             w[i + IDLE_STEPS] = 0.0
             w[i + CHECK_AT] = earlier(PACE_INTERVAL, real(plan[MAX_EVENTS] + 1))
             break
-        row = atomic_add(plan, NEXT_ROW, 1)
+        row = atomic_add(counters, NEXT_ROW, 1)
 
 
-def check_pace(w: Memory, n: Memory, i: int, plan: Memory, stops: Memory) -> None:
+def check_pace(w: Memory, n: Memory, i: int, plan: Memory) -> None:
     """Fail a path that is past its limit, or will be by the end at its recent pace."""
     done = w[i + EVENTS] + w[i + IDLE_STEPS]
     allowed = real(plan[MAX_EVENTS]) - done
-    time_left = stops[plan[SNAPSHOTS] - 1] * w[i + SCALE] - w[i + NOW]
+    time_left = w[i + END] - w[i + NOW]
     time_taken = w[i + NOW] - w[i + CHECKED_TIME]
     if (allowed < 0.0) | (PACE_INTERVAL * time_left > allowed * time_taken):
         n[i + FAULT] = TOO_MANY_EVENTS

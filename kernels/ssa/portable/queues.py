@@ -22,6 +22,21 @@ from .arithmetic import earlier
 from .draws import unit
 
 
+def bucket_of(w: Memory, i: int, when: float) -> int:
+    position = earlier(when * w[i + BUCKET_RATE], BUCKETS + 1)
+    return int64(select(position > 0.0, position, 0.0))
+
+
+def snapshot_after(
+    w: Memory, i: int, when: float, bucket: int, stops: Memory, buckets: Memory
+) -> int:
+    """The first snapshot later than `when`. After the last comes a spare, which is never taken."""
+    snapshot = buckets[bucket]
+    while stops[snapshot] * w[i + SCALE] <= when:
+        snapshot += 1
+    return snapshot
+
+
 def book_exit(
     w: Memory,
     n: Memory,
@@ -34,16 +49,8 @@ def book_exit(
     routes: int,
 ) -> None:
     """Enter an exit that nothing can affect under the first snapshot that will see it."""
-    when = w[c + EXIT]
-    snapshot = buckets[n[c + HEAD]]
-    while stops[snapshot] * w[i + SCALE] < when:
-        snapshot += 1
+    snapshot = snapshot_after(w, i, w[c + EXIT], n[c + HEAD], stops, buckets)
     exits[base + snapshot * routes + n[c + ROUTE]] += w[c + HANDED]
-
-
-def exit_bucket(w: Memory, i: int, when: float) -> int:
-    position = earlier(when * w[i + BUCKET_RATE], BUCKETS)
-    return int64(select(position > 0.0, position, 0.0))
 
 
 def turn_fifo(w: Memory, n: Memory, c: int, queues: Memory, base: int, mask: int) -> None:

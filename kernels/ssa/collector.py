@@ -1,0 +1,123 @@
+"""Reducing each chunk's samples to histograms, on the device that made them."""
+
+import math
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, RunError
+from ..expressions import TIME, Expr, evaluate, names, substitute
+from ..tally import Tally
+from . import layout
+from .launch import Job
+
+MAX_TRAJECTORY_VALUES = 5 * 10**8
+_MAX_DENSE_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to simulate at every point. Each group of `quantities` is tallied jointly."""
+
+    paths: int
+    quantities: tuple[Expr, ...]
+    groups: tuple[tuple[int, ...], ...]
+    trajectories: bool
+    max_events: int
+    threads: int | None
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """A tally for each group, and if asked for the samples [quantity, path, snapshot]."""
+
+    tallies: list[Tally]
+    events: int
+    trajectories: np.ndarray | None
+    burn_in: float = 0.0
+
+
+class Collector:
+    """Gathers the chunks' tallies. They are whole numbers, so the order makes no difference."""
+
+    def __init__(self, job: Job, request: Request, times: np.ndarray) -> None:
+        self.times = times
+        self.job, self.request, self.lock = job, request, Lock()
+        points = len(job.seeds)
+        self.parts: list[list[list[Tally]]] = [[[] for _ in request.groups] for _ in range(points)]
+        self.events = np.zeros(points, np.int64)
+        formulas = dict(job.program.network.formulas)
+        self.whole = [not names(quantity) & formulas.keys() for quantity in request.quantities]
+        self.quantities = [substitute(quantity, formulas) for quantity in request.quantities]
+        self.trajectories = None
+        if request.trajectories:
+            shape = (points, len(request.quantities), request.paths, len(times))
+            if math.prod(shape) > MAX_TRAJECTORY_VALUES:
+                raise InputError(
+                    f"trajectories of {math.prod(shape):,} values are past the limit of "
+                    f"{MAX_TRAJECTORY_VALUES:,}. Ask for fewer paths, times or species."
+                )
+            self.trajectories = np.empty(shape)
+
+    def add(self, first: int, samples: Any, events: np.ndarray) -> None:
+        paths, rows = self.request.paths, samples.shape[1]
+        for point in range(first // paths, (first + rows - 1) // paths + 1):
+            if point in self.job.failures:
+                continue
+            start, stop = max(first, point * paths), min(first + rows, (point + 1) * paths)
+            columns = self._columns(point, samples[:, start - first : stop - first])
+            if self.trajectories is not None:
+                kept = self.trajectories[point, :, start - point * paths : stop - point * paths]
+                for row, column in zip(kept, columns, strict=True):
+                    row[:] = self.job.backend.to_host(column)
+            for group, parts in zip(self.request.groups, self.parts[point], strict=True):
+                tally = self._tally(point, [columns[index] for index in group], group)
+                with self.lock:
+                    parts.append(tally)
+                    if len(parts) >= 16:
+                        parts[:] = [Tally.merge(parts)]
+        with self.lock:
+            self.events += events
+
+    def _columns(self, point: int, samples: Any) -> list[Any]:
+        """Each quantity [path, snapshot]. Counts stay on the device; formulas go to the host."""
+        job = self.job
+        values = on_host = dict(zip(job.program.recorded, samples, strict=True))
+        if not all(self.whole):
+            on_host = {name: job.backend.to_host(row) for name, row in values.items()}
+            times = self.times * job.table[point, layout.SCALE_COLUMN]
+            on_host |= {**job.parameters[point], TIME.name: times}
+        return [
+            evaluate(quantity, values)
+            if whole
+            else np.broadcast_to(evaluate(quantity, on_host), samples.shape[1:])
+            for quantity, whole in zip(self.quantities, self.whole, strict=True)
+        ]
+
+    def _tally(self, point: int, columns: list[Any], group: tuple[int, ...]) -> Tally:
+        backend = self.job.backend
+        if all(self.whole[index] for index in group):
+            lows = [float(column.min()) for column in columns]
+            highs = [float(column.max()) for column in columns]
+            if max(highs) >= layout.MAX_COUNT:
+                self.job.failures[point] = (
+                    "a count has passed the limit of 2^53 (MAX_COUNT). Look for a runaway species."
+                )
+            widths = [high - low + 1 for low, high in zip(lows, highs, strict=True)]
+            cells = math.prod(widths) * columns[0].shape[1]
+            if cells <= min(16 * columns[0].size, _MAX_DENSE_CELLS):
+                flat, low = columns[0], lows[0]
+                for column, next_low, width in zip(columns[1:], lows[1:], widths[1:], strict=True):
+                    flat, low = (flat - low) * width + (column - next_low), 0.0
+                counts = backend.to_host(backend.count(flat, low, int(math.prod(widths))))
+                return Tally.from_dense(counts.reshape(-1, *map(int, widths)), lows)
+        return Tally.from_samples(np.stack([backend.to_host(column) for column in columns]))
+
+    def result(self, point: int, burn_in: float) -> Ensemble | RunError:
+        if point in self.job.failures:
+            return RunError(self.job.failures[point])
+        trajectories = None if self.trajectories is None else self.trajectories[point]
+        tallies = [Tally.merge(parts) for parts in self.parts[point]]
+        return Ensemble(tallies, int(self.events[point]), trajectories, burn_in)
