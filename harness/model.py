@@ -95,6 +95,10 @@ def is_sbml(path: Path) -> bool:
 
 
 def read_model(path: Path) -> Model:
+    if is_sbml(path):
+        from .sbml import read_sbml
+
+        return build_model(*read_sbml(path))
     data, origin = read_yaml(path)
     if isinstance(data, dict):
         data.setdefault("name", path.stem)

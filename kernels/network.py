@@ -168,7 +168,7 @@ class Network:
         def held(definitions: Definitions) -> Definitions:
             return tuple((name, substitute(expr, now)) for name, expr in definitions)
 
-        now, just_before = {TIME.name: Number(0.0)}, {TIME.name: Number(-math.ulp(0.0))}
+        now, just_before = {TIME.name: Number(0.0)}, {TIME.name: Number(-1e-100)}
         reactions = tuple(
             replace(reaction, rate=substitute(reaction.rate, now), bursts=held(reaction.bursts))
             for reaction in self.reactions

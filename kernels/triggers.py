@@ -3,33 +3,41 @@
 from collections.abc import Collection
 
 from .errors import InputError
-from .expressions import COMPARISONS, TIME, Call, Expr, call, names, rewrite, walk
+from .expressions import TIME, Call, Expr, call, names, rewrite, walk
 
-# Time only moves forward, so `t > 10` has turned true once 10 is reached.
-_FROM_THE_RIGHT = {">": ">=", ">=": ">=", "<": "<", "<=": "<"}
+# `t > 10` turns true this much after 10, which is later than the snapshot at 10.
+_JUST_AFTER, _JUST_AFTER_ZERO = 1 + 1e-10, 1e-150
 
 
 def timed_trigger(trigger: Expr, species: Collection[str]) -> tuple[Expr, list[Expr]]:
-    """The trigger as it holds just after each moment, and the times at which it can change."""
+    """The trigger in a form that changes at exact moments, and those moments."""
     moments: list[Expr] = []
 
-    def from_the_right(node: Expr) -> Expr:
-        if not (isinstance(node, Call) and node.op in COMPARISONS and TIME in node.args):
+    def at_moments(node: Expr) -> Expr:
+        if not (
+            isinstance(node, Call)
+            and node.op in ("<", "<=", ">", ">=", "==", "!=")
+            and TIME in node.args
+        ):
             return node
         op, moment = node.op, node.args[1]
         if moment == TIME:
             op, moment = op.translate(str.maketrans("<>", "><")), node.args[0]
-        if names(moment) & {TIME.name, *species} or op in ("==", "!="):
-            return call(op, TIME, moment)
-        moments.append(moment)
-        return call(_FROM_THE_RIGHT[op], TIME, moment)
+        if names(moment) & {TIME.name, *species}:
+            return node
 
-    def equality_as_arrival(node: Expr) -> Expr:
-        is_equality = isinstance(node, Call) and node.op == "==" and TIME in node.args
-        return call(">=", *sorted(node.args, key=lambda arg: arg != TIME)) if is_equality else node
+        def reached(when: Expr) -> Expr:
+            moments.append(when)
+            return call(">=", TIME, when)
 
-    # `t == 10` on its own is a common way to write "at 10". Within a longer condition it is not.
-    trigger = rewrite(equality_as_arrival(trigger), from_the_right)
+        after = moment * _JUST_AFTER + _JUST_AFTER_ZERO
+        if op in ("==", "!="):
+            holds = call("and", reached(moment), call("not", reached(after)))
+        else:
+            holds = reached(moment if op in (">=", "<") else after)
+        return call("not", holds) if op in ("<", "<=", "!=") else holds
+
+    trigger = rewrite(trigger, at_moments)
     if sum(node == TIME for node in walk(trigger)) != len(moments):
         raise InputError(
             "a trigger may only compare t itself with a number or with parameters, as in "

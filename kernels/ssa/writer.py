@@ -54,7 +54,7 @@ class Writer:
 
     def _value(self, expr: Expr, scope: Mapping[str, str], retry: bool) -> str:
         if isinstance(expr, Number):
-            return repr(expr.value).upper() if math.isinf(expr.value) else repr(expr.value)
+            return repr(expr.value) if math.isfinite(expr.value) else repr(expr.value).upper()
         if isinstance(expr, Name) and expr.name in scope:
             return scope[expr.name]
         if self._is_constant(expr, scope):
