@@ -86,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("suite", choices=["ssa"])
     bench.add_argument("--cases", default="ABCDEFG", help="letters from A to G (default: all)")
     bench.add_argument(
-        "--seconds", type=float, default=2.0, help="the longest run to attempt (default: 2)"
+        "--seconds", type=float, default=5.0, help="the longest run to attempt (default: 5)"
     )
     return parser
 

@@ -44,7 +44,16 @@ class Curve(Schema):
     where: Value = 1.0
 
 
+class Plot(Schema):
+    """Columns of the results, by their labels, against one more."""
+
+    title: str
+    x: str
+    y: dict[str, str] = Field(min_length=1)
+
+
 class ReportEntry(Schema):
+    plots: list[Plot] = Field(default_factory=list)
     curves: list[Curve] = Field(default_factory=list)
 
 

@@ -82,8 +82,12 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "min": np.minimum,
     "max": np.maximum,
     "mod": lambda x, y: x - y * np.floor(np.divide(x, y)),
-    "positive": lambda x: np.where(x > 0, x, np.nan),
     "if": np.where,
+    # These are not for users: the kernel's writer and the model builder put them in.
+    "square": lambda x: np.power(x, 2.0),
+    "cube": lambda x: np.power(x, 3.0),
+    "fourth_power": lambda x: np.power(x, 4.0),
+    "positive": lambda x: np.where(x > 0, x, np.nan),
 }
 
 

@@ -59,6 +59,8 @@ def parse(text: str | float, known: Collection[str]) -> Expr:
     if len(text) > 20 * MAX_NODES:
         raise InputError(f"the expression is past the limit of {MAX_NODES} terms. Shorten it.")
     try:
+        if "#" in text:
+            raise SyntaxError
         tree = ast.parse(_TOKEN.sub(_as_python, text).strip(), mode="eval")
         return check_size(_convert(tree.body, known))
     except (RecursionError, MemoryError):

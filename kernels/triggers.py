@@ -7,6 +7,8 @@ from .expressions import TIME, Call, Expr, call, names, rewrite, walk
 
 # `t > 10` turns true this much after 10, which is later than the snapshot at 10.
 _JUST_AFTER, _JUST_AFTER_ZERO = 1 + 1e-10, 1e-150
+# Moments this close are one, so that the third of `every: 0.1` is simultaneous with `at: 0.3`.
+_ROUNDING = 1 - 1e-12
 
 
 def timed_trigger(trigger: Expr, species: Collection[str]) -> tuple[Expr, list[Expr]]:
@@ -28,7 +30,7 @@ def timed_trigger(trigger: Expr, species: Collection[str]) -> tuple[Expr, list[E
 
         def reached(when: Expr) -> Expr:
             moments.append(when)
-            return call(">=", TIME, when)
+            return call(">=", TIME, when * _ROUNDING)
 
         after = moment * _JUST_AFTER + _JUST_AFTER_ZERO
         if op in ("==", "!="):

@@ -15,9 +15,10 @@ from .costs import accuracy_figure, time_figure
 from .maps import map_figure
 from .shapes import courses_figure, shapes_figure
 from .style import STYLE
-from .trends import trends_figure
+from .trends import plots_figure, trends_figure
 
 _FIGURES = {
+    "plots": plots_figure,
     "map": map_figure,
     "distributions": shapes_figure,
     "time-courses": courses_figure,

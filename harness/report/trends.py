@@ -1,8 +1,11 @@
 """The main metrics against each thing that the study varies."""
 
+from itertools import cycle
+
+from ...kernels.parser import suggest
 from ..folder import Folder
 from ..plan import column_name
-from .style import Drawn, literal, panels, scale_of
+from .style import GREY, Drawn, literal, panels, scale_of
 
 _MAX_SETTINGS = 4
 
@@ -35,3 +38,33 @@ def trends_figure(folder: Folder) -> Drawn | None:
         if len(shown) and numeric:
             ax.set_xscale(scale_of(shown[key]))
     return Drawn("Against what was varied", "Each mark is one row of the results.", figure)
+
+
+def plots_figure(folder: Folder) -> Drawn | None:
+    """The plots that the study asks for."""
+    if not (plots := folder.study.file.report.plots):
+        return None
+    figure, axes = panels(len(plots), 2, 5.0, 3.4)
+    missing = []
+    for ax, plot in zip(axes, plots, strict=True):
+        ax.set(title=literal(plot.title), xlabel=literal(plot.x))
+        # Metrics' names are known only once their stages have run.
+        numeric = folder.ok.select_dtypes(["number", "bool"]).astype(float)
+        absent = [name for name in (plot.x, *plot.y.values()) if name not in numeric]
+        missing += [
+            f"There is no numeric column '{name}'. {suggest(name, [*numeric])}" for name in absent
+        ]
+        if absent:
+            continue
+        for (label, column), style in zip(plot.y.items(), cycle(["o-", "s--", "^:"])):
+            means = numeric[column].groupby(numeric[plot.x]).mean()
+            ax.plot(means.index, means, style, markersize=4, label=literal(label))
+        ax.set(
+            xscale=scale_of(numeric[plot.x].dropna()), ylabel=literal(next(iter(plot.y.values())))
+        )
+        if ax.get_ylim()[0] < 0 < ax.get_ylim()[1]:
+            ax.axhline(0, color=GREY, linewidth=1, zorder=0)
+        ax.legend()
+    return Drawn(
+        "The study's own plots", " ".join(missing) or "Rows with the same x are averaged.", figure
+    )

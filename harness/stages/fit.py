@@ -6,9 +6,12 @@ from functools import cache
 import numpy as np
 
 from ...kernels.errors import InputError, RunError
-from ...kernels.expressions import Expr
+from ...kernels.expressions import Expr, Name
+from ...kernels.tally import Tally
 from ...sweeps.stages import Failure, Output, Stage, Task
+from ..distributions import Distributions
 from ..fitting import NNCME, fit_batch, solved_quantities, training_targets
+from ..model import load_model
 from ..options import FitOptions
 from .kind import Kind, Settings, in_groups, same_work, seed_of
 from .tables import describe, read_distributions, table
@@ -28,15 +31,15 @@ def offers(settings: Settings) -> Mapping[str, Expr]:
 
 
 def prepare(tasks: list[Task]) -> None:
-    _import_torch()
+    _warm_up()
 
 
 @cache
-def _import_torch() -> None:
-    from ...kernels.nncme.closure import SmoothClosure
-
-    closure = SmoothClosure(1, 1)
-    closure.linearise([np.zeros((1, 1))], [np.zeros(sum(closure.sizes))])
+def _warm_up() -> None:
+    """A tiny fit, so that importing torch and loading solvers is not charged to the first points."""
+    model = load_model("constitutive", rho=0.1)
+    data = Distributions(np.array([np.inf]), {("N",): Tally.from_dense(np.ones((1, 3)))})
+    fit_batch([model], [data], {"N": Name("N")}, [0], FitOptions(max_steps=1))
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:

@@ -1,5 +1,6 @@
 """The `modes` stage."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,12 @@ def _count(task: Task) -> Output:
     for row, snapshot in enumerate(snapshots):
         (weights,) = laws.tally(species).at(snapshot).dense()
         sampled = settings.source.kind.stage.kind == "simulate"
-        metrics = _summary(find_histogram_modes(weights) if sampled else find_modes(weights))
+        metrics = _summary(weights, find_histogram_modes if sampled else find_modes)
         if (stored := source.tables.get(f"_spread {species}")) is not None:
             spread = np.array([column.to_numpy()[: len(weights)] for column in stored.columns])
             metrics["p_bimodal"] = chance_of_two_modes(weights, spread, task.seed)
         if exact:
-            truth = _summary(find_modes(exact[row].dense()[0]))
+            truth = _summary(exact[row].dense()[0], find_modes)
             metrics |= {f"exact_{name}": value for name, value in truth.items()}
         found.append(metrics)
     numbers = [name for name, value in found[-1].items() if not isinstance(value, str)]
@@ -41,13 +42,14 @@ def _count(task: Task) -> Output:
     return Output({"species": species} | found[-1], {"by_time": by_time(rows)})
 
 
-def _summary(modes: list[int]) -> dict[str, Any]:
-    places = " ".join(map(str, modes))
+def _summary(weights: np.ndarray, find: Callable[[np.ndarray], list[int]]) -> dict[str, Any]:
+    modes = find(weights)
     return {
         "count": len(modes),
-        "places": places,
+        "places": " ".join(map(str, modes)),
         "type": shape_type(modes),
         "bimodal": len(modes) == 2,
+        "zero_excess": float((weights[0] - weights[1:2].sum()) / weights.sum()),
     }
 
 

@@ -1,7 +1,7 @@
 """How well a steady-state NN-CME explains its data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, special
@@ -17,6 +17,15 @@ _LITTLE_WEIGHT = 100.0
 
 
 @dataclass(frozen=True)
+class Gap:
+    """How far one species is from Little's law, in log flux, with the gradient of that."""
+
+    size: float
+    slope: np.ndarray
+    precision: float
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """Minus the log-likelihood at some weights, with its gradient and Fisher information."""
 
@@ -28,10 +37,20 @@ class Evaluation:
     loss: float
     gradient: np.ndarray
     information: np.ndarray
+    gaps: list[Gap]
+
+    def with_littles_law(self) -> "Evaluation":
+        """As if each gap had been observed, precisely, to be 0."""
+        return replace(
+            self,
+            loss=self.loss + sum(0.5 * gap.precision * gap.size**2 for gap in self.gaps),
+            gradient=self.gradient + sum(gap.precision * gap.size * gap.slope for gap in self.gaps),
+            information=self.information + sum(gap.precision * np.outer(gap.slope, gap.slope) for gap in self.gaps),
+        )
 
 
 class Likelihood:
-    """Each observed histogram as a multinomial, and Little's law as one more precise observation."""
+    """Each observed histogram as a multinomial."""
 
     def __init__(
         self, equation: Equation, observations: Sequence[Observation], untrained: np.ndarray
@@ -82,29 +101,17 @@ class Likelihood:
             information += scores.T @ (
                 scores * np.maximum(counts.sum() * law, counts - 5 * np.sqrt(counts))[:, None]
             )
-        for first, last, precision in zip(
-            self.ends, self.ends[1:], self.mean_precisions, strict=False
-        ):
+        gaps = []
+        for first, last, precision in zip(self.ends, self.ends[1:], self.mean_precisions, strict=False):
             if precision:
                 jumps, source = equation.learnt[first:last], equation.source[first:last]
                 learnt, plain, p = rate[jumps], equation.space.rate[jumps], probability[source]
-                gap = np.log(p @ learnt / (p @ plain))
                 slope = (learnt / (p @ learnt) - plain / (p @ plain)) @ sensitivity[source]
                 slope += (p * learnt) @ jacobian[first:last] / (p @ learnt)
-                loss += 0.5 * precision * gap**2
-                gradient += precision * gap * slope
-                information += precision * np.outer(slope, slope)
+                gaps.append(Gap(np.log(p @ learnt / (p @ plain)), slope, precision))
         sound = np.isfinite(loss) and np.isfinite(information).all()
-        return Evaluation(
-            weights,
-            rate,
-            probability,
-            jacobian,
-            sensitivity,
-            loss if sound else np.inf,
-            gradient,
-            information,
-        )
+        loss = loss if sound else np.inf
+        return Evaluation(weights, rate, probability, jacobian, sensitivity, loss, gradient, information, gaps)
 
     def p_value(self, probability: np.ndarray, freedom: float) -> float:
         """Pearson's test of the worst-fitted histogram, with sparse bins pooled."""

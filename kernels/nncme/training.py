@@ -4,6 +4,7 @@ Each fit is a generator: it yields the weights that it wants to try, and is sent
 So the networks of a whole batch run in one torch call, while no fit sees another.
 """
 
+import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
@@ -26,6 +27,7 @@ _MAX_CHOICES = 4
 # The most that one step may change f where there is probability, and the gain worth a step.
 _MAX_CHANGE = 1.0
 _CONVERGED_NATS = 0.01
+_LITTLE_LEVEL = 1e-6
 
 
 @dataclass(frozen=True)
@@ -110,11 +112,13 @@ def _train(
     inputs = likelihood.inputs
 
     def evaluate(weights: np.ndarray) -> Generator[Query, Answer, Evaluation]:
-        return likelihood.evaluate(weights, (yield inputs, weights.reshape(len(inputs), -1)))
+        plain = likelihood.evaluate(weights, (yield inputs, weights.reshape(len(inputs), -1)))
+        return plain.with_littles_law() if constrained else plain
 
     def objective(at: Evaluation) -> float:
         return at.loss + 0.5 * np.sum(((at.weights - mean) / scale) ** 2)
 
+    constrained, mean_p = False, None
     current = yield from evaluate(mean)
     if not np.isfinite(current.loss):
         raise RunError("the untrained master equation could not be solved. Check the rates.")
@@ -125,6 +129,13 @@ def _train(
         scale = np.where(penalised, flexibility * deviation, deviation)
         factor, step, gain = _newton(current, mean, scale)
         if gain < _CONVERGED_NATS or reach < 1e-3:
+            # Little's law is imposed only once the data are seen to allow it. Against them, the
+            # closure would meet it by hiding probability in the far tail.
+            if mean_p is None:
+                mean_p = _littles_law_p(current, _root(factor, scale))
+                if constrained := mean_p > _LITTLE_LEVEL:
+                    current, reach = current.with_littles_law(), 1.0
+                    continue
             # The penalty is chosen only at an optimum, where the quadratic model can be trusted.
             if settings.penalty is None and len(tried) <= _MAX_CHOICES:
                 best = _best_flexibility(current, mean, deviation, penalised)
@@ -144,7 +155,7 @@ def _train(
         else:
             reach /= 4
 
-    root = scale[:, None] * linalg.solve_triangular(factor, np.eye(len(scale)), lower=True).T
+    root = _root(factor, scale)
     freedom = float(np.sum(root * (current.information @ root)))
     return Fit(
         equation,
@@ -158,8 +169,18 @@ def _train(
         steps,
         converged,
         float(equation.space.edge_mass(current.probability, current.rate).max()),
-        likelihood.p_value(current.probability, freedom),
+        min(likelihood.p_value(current.probability, freedom), 1.0 if constrained or mean_p is None else mean_p),
     )
+
+
+def _root(factor: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """A square root of the weights' posterior covariance."""
+    return scale[:, None] * linalg.solve_triangular(factor, np.eye(len(scale)), lower=True).T
+
+
+def _littles_law_p(at: Evaluation, root: np.ndarray) -> float:
+    errors = [abs(gap.size) / np.linalg.norm(gap.slope @ root) for gap in at.gaps]
+    return math.erfc(max(errors, default=0.0) / math.sqrt(2))
 
 
 def _newton(

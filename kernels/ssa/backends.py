@@ -87,6 +87,7 @@ def _cpu_launcher(program: Program) -> Callable[..., None]:
     floats, integers = numba.float64[::1], numba.int64[::1]
     signature = (floats, numba.int64, numba.int64, integers, numba.uint64[::1], integers)
     signature += (floats, floats, integers, floats, floats, floats)
+    _cpu_count.compile((numba.float64[:, ::1], numba.float64, numba.int64))
     return load_kernel(program.source("cpu"), "cpu", lambda run: run.compile(signature))
 
 

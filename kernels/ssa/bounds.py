@@ -7,7 +7,8 @@ from ..expressions import TIME, Call, Expr, Number, call, fold, names
 
 Interval = tuple[Expr, Expr]
 
-_INCREASING = ("ceil", "exp", "floor", "log", "log1p", "tanh", "+", "min", "max")
+_INCREASING = ("ceil", "exp", "floor", "log", "log1p", "sqrt", "tanh", "+", "min", "max")
+_MAY_HIDE_NAN = ("log", "log1p", "sqrt", "sin", "cos", "mod", "/", "^")
 _INF, _MINUS_INF = Number(math.inf), Number(-math.inf)
 
 
@@ -22,8 +23,14 @@ def bound(expr: Expr, window: Interval, keep: Callable[[Expr], Expr]) -> Interva
         return value, value
     if not isinstance(expr, Call):
         return window
-    low, high = _rule(expr.op, [bound(arg, window, keep) for arg in expr.args], keep)
-    return keep(low), keep(high)
+    args = [bound(arg, window, keep) for arg in expr.args]
+    low, high = map(keep, _rule(expr.op, args, keep))
+    if expr.op not in _MAY_HIDE_NAN:
+        return low, high
+    # If the value may be undefined somewhere in the window, then nothing is known.
+    ends = [low, high, *(end for arg in args for end in arg)]
+    known = keep(fold("and", [call("==", end, end) for end in ends]))
+    return keep(call("if", known, low, math.nan)), keep(call("if", known, high, math.nan))
 
 
 def _rule(op: str, args: list[Interval], keep: Callable[[Expr], Expr]) -> Interval:
@@ -50,8 +57,6 @@ def _rule(op: str, args: list[Interval], keep: Callable[[Expr], Expr]) -> Interv
     match op:
         case _ if op in _INCREASING:
             return call(op, *(x[0] for x in args)), call(op, *(x[1] for x in args))
-        case "sqrt":
-            return call(op, call("max", low, 0)), call(op, high)
         case "neg":
             return call(op, high), call(op, low)
         case "abs":

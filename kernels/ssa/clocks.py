@@ -14,12 +14,12 @@ class Clock:
     `booked`: nothing reads the species or its products, so no queue is needed. Each molecule's
     exit is drawn at its birth and entered under the snapshot that first sees it.
     `fifo`: all delays are equal and nothing else removes a molecule, so they ring in order.
-    `heap`: any other case.
+    `tree`: any other case.
     """
 
     species: str
     exits: tuple[DelayedReaction, ...]
-    store: Literal["booked", "fifo", "heap"]
+    store: Literal["booked", "fifo", "tree"]
 
     @property
     def in_bulk(self) -> bool:
@@ -28,8 +28,7 @@ class Clock:
 
     @property
     def queue_rows(self) -> int:
-        """A heap with several exits keeps a second row, to say which one each clock takes."""
-        return 0 if self.store == "booked" else min(len(self.exits), 2)
+        return {"booked": 0, "fifo": 1, "tree": 4}[self.store]
 
 
 def plan_clocks(network: Network) -> tuple[tuple[Clock, ...], tuple[Reaction, ...]]:
@@ -51,7 +50,7 @@ def plan_clocks(network: Network) -> tuple[tuple[Clock, ...], tuple[Reaction, ..
         interrupted = any(reaction.change.get(species, 0) < 0 for reaction in reactions)
         delay = exits[0].delay
         varies = len(exits) > 1 or draws(delay) or (names(delay) | {species}) & assigned
-        clocks.append(Clock(species, exits, "heap" if interrupted or varies else "fifo"))
+        clocks.append(Clock(species, exits, "tree" if interrupted or varies else "fifo"))
     return tuple(clocks), reactions
 
 

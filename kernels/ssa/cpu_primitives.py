@@ -1,7 +1,7 @@
 """What a kernel needs from Numba.
 
-The C library's log, exp and pow would keep LLVM from vectorising a step, so these are polynomials,
-right to a few units in the last place. They use no fast-math, so every CPU gives the same bits.
+The C library's log, exp, pow and sin would keep LLVM from vectorising a step, so these are built on
+polynomials. They use no fast-math, so a path is the same in a vector lane and out of one.
 """
 
 import math
@@ -18,8 +18,7 @@ int64: Any = np.int64
 uint64: Any = np.uint64
 real: Any = np.float64
 whole: Any = np.int64
-absolute, ceil, cos, floor, log1p, sin = np.fabs, np.ceil, np.cos, np.floor, np.log1p, np.sin
-sqrt, tanh = math.sqrt, math.tanh
+absolute, ceil, floor, log1p, sqrt = np.fabs, np.ceil, np.floor, np.log1p, np.sqrt
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 device: Callable[[Any], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
@@ -135,6 +134,30 @@ def power(x: float, y: float) -> float:
 def sin_half_turn(x: float) -> float:
     """sin(pi x), for x within a half of 0."""
     return x * _sin_series(x * x)
+
+
+@device
+def _sin_of_half_turns(x: float) -> float:
+    nearest = floor(x + 0.5)
+    value = sin_half_turn(x - nearest)
+    # Clamped, as `1 + sin(t)` must not dip below 0 by rounding.
+    value = select(value > 1.0, 1.0, select(value < -1.0, -1.0, value))
+    return select(0.5 * nearest == floor(0.5 * nearest), value, -value)
+
+
+@device
+def sin(x: float) -> float:
+    return _sin_of_half_turns(x / math.pi)
+
+
+@device
+def cos(x: float) -> float:
+    return select(x == 0.0, 1.0, _sin_of_half_turns(x / math.pi + 0.5))
+
+
+@device
+def tanh(x: float) -> float:
+    return select(absolute(x) < 1e-5, x, 1.0 - 2.0 / (exp(2.0 * x) + 1.0))
 
 
 @device

@@ -51,7 +51,7 @@ class Workspace:
     def run(self, first: int, rows: int) -> tuple[Any, np.ndarray]:
         """Samples [output, row, snapshot] of paths from `first`, and each point's event count."""
         while (events := self._attempt(first, rows)) is None:
-            self.capacity = min(4 * self.capacity, 2 * at.MAX_CLOCKS)
+            self.capacity *= 2
         size = self.outputs * rows * self.snapshots
         return self.samples[:size].reshape(self.outputs, rows, self.snapshots), events
 
@@ -78,7 +78,7 @@ class Workspace:
         plan = xp.asarray(settings)
         points = xp.zeros((len(job.seeds), at.POINT_COLUMNS), np.int64)
         points[:, at.SEED] = xp.asarray(job.seeds)
-        queues, exits = xp.empty(lanes * stride), xp.zeros((lanes, ledger))
+        queues, exits = xp.full(lanes * stride, np.inf), xp.zeros((lanes, ledger))
         counters = xp.zeros(at.TOTAL_EVENTS + len(job.seeds), np.uint64)
         arrays = plan, counters, points.ravel(), *self.shared, queues, exits.ravel(), self.samples
         steps = max(1, _SLOT_STEPS_PER_LAUNCH // program.slot_count)
@@ -97,7 +97,7 @@ class Workspace:
             faulty = backend.to_host(slots.transpose(0, 2, 1)[slot(at.FAULT) != 0])
             for lane in faulty[np.argsort(faulty[:, at.ROW // at.LANES])]:
                 fault, point = lane[at.FAULT // at.LANES], int(lane[at.POINT // at.LANES])
-                if fault == at.QUEUE_FULL and self.capacity <= at.MAX_CLOCKS:
+                if fault == at.QUEUE_FULL and self.capacity < at.MAX_CLOCKS:
                     return None
                 if point not in job.failures:
                     job.failures[point] = _describe(job, fault, point, lane.view(np.float64))

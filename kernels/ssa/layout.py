@@ -13,11 +13,9 @@ def _slots(count: int) -> range:
     return range(0, count * LANES, LANES)
 
 
-FIXED_SLOTS = 21
+FIXED_SLOTS = 19
 (
     NOW,
-    WAIT,  # the next step's unit exponential
-    PICK,  # and its uniform, which chooses the reaction
     LIMIT,  # the time that a step may not pass: the next timed event, or the end
     END,
     STOP,  # the time of the next snapshot

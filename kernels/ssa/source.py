@@ -15,15 +15,21 @@ from ..triggers import timed_trigger
 from . import layout
 from .bounds import bound
 from .clocks import Clock, plan_clocks
-from .writer import Writer
+from .writer import LOOPING_LAWS, Writer
 
 _PACKAGE = __name__.rpartition(".")[0]
 _PRIMITIVES = (
     "absolute any_log atomic_add ceil cos exp floor int64 log log1p power real select sin "
     "sin_half_turn sqrt tanh uint64 whole"
 ).split()
-# Laws whose draws loop. They are drawn only when needed, at the price of vectorising.
-_LOOPING = {"gamma", "poisson", "binomial"}
+
+
+@dataclass(frozen=True)
+class Chore:
+    """A statement that moves a step's clocks into or out of a store, and when a lane needs it."""
+
+    statement: str
+    condition: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,9 @@ class Program:
     slot_count: int
     constants: tuple[Expr, ...]
     clocks: tuple[Clock, ...]
+    chores: tuple[Chore, ...]
+    # The statements that draw standard variates before each step.
+    passes: tuple[str, ...]
     own_faults: tuple[str, ...]
     # The rows of `samples`: every species, and the variables that formulas read.
     recorded: tuple[str, ...]
@@ -52,7 +61,7 @@ class Program:
 
     def source(self, device: str) -> str:
         """The whole module for "cpu" or "cuda"."""
-        driver = _render(f"{device}_driver", clocks=self.clocks)
+        driver = _render(f"{device}_driver", chores=self.chores, passes=self.passes)
         code = "\n\n\n".join(
             [*_portable_functions(self.functions + driver), self.functions, driver]
         )
@@ -102,6 +111,7 @@ class _Generator:
         sizes = dict.fromkeys(writer.slots.values(), 1)
         sizes |= {f"K{index}": 1 for index in writer.constants.values()}
         sizes |= {"EARLIER": len(network.species)} | dict.fromkeys(self.drawn_bursts.values(), 1)
+        sizes |= {f"R{index}": 1 for index in range(sum(map(len, writer.passes)))}
         sizes |= {f"ARMED{index}": 1 for index in range(len(network.events))}
         sizes |= {f"CLOCK{index}": layout.CLOCK_SLOTS for index in range(len(self.clocks))}
         slots, count = {}, layout.FIXED_SLOTS
@@ -118,6 +128,8 @@ class _Generator:
             count,
             constants,
             self.clocks,
+            self.chores(),
+            tuple(line for lines in writer.passes for line in lines),
             faults,
             self.recorded,
             self.booked_species,
@@ -130,7 +142,7 @@ class _Generator:
         return not names(expr) & self.network.changing and not draws(expr)
 
     def loops(self, expr: Expr) -> bool:
-        return any(draw.op in _LOOPING for draw in draws(expr))
+        return any(draw.op in LOOPING_LAWS for draw in draws(expr))
 
     def may_be_negative(self, reaction: Reaction) -> bool:
         """The host has already checked constant rates."""
@@ -233,10 +245,29 @@ class _Generator:
         row = sum(clock.queue_rows for clock in self.clocks[:index])
         return f"n[i + LANE] * stride + {row} * capacity"
 
-    def heap(self, index: int) -> str:
-        """The arguments that name a clock's heap."""
-        routes_at = "capacity" if self.clocks[index].queue_rows > 1 else "whole(0)"
-        return f"i + CLOCK{index}, queues, {self.queue(index)}, {routes_at}"
+    def tree(self, index: int) -> str:
+        """The arguments that name a clock's tree."""
+        routes = len(self.clocks[index].exits)
+        return f"i + CLOCK{index}, queues, {self.queue(index)}, capacity, {routes}"
+
+    def chores(self) -> tuple[Chore, ...]:
+        chores = []
+        for index, clock in enumerate(self.clocks):
+            c = f"i + CLOCK{index}"
+            if clock.store == "booked":
+                arguments = f"{c}, stops, buckets, exits, {self.ledger(index)}, {len(clock.exits)}"
+                chores.append(Chore(f"book_exit(w, n, i, {arguments})"))
+            elif clock.store == "fifo":
+                chores.append(
+                    Chore(f"turn_fifo(w, n, {c}, queues, {self.queue(index)}, capacity - 1)")
+                )
+            else:
+                tree = self.tree(index)
+                chores.append(Chore(f"drop_rung(w, n, {tree})", f"n[{c} + RANG] != 0"))
+                if any(reaction.change.get(clock.species, 0) < 0 for reaction in self.reactions):
+                    chores.append(Chore(f"drop_doomed(w, n, i, {tree})", f"n[{c} + DOOMED] != 0"))
+                chores.append(Chore(f"add_handed(w, n, {tree})", f"w[{c} + HANDED] != 0.0"))
+        return tuple(chores)
 
     def ledger(self, index: int | None) -> str:
         """Where a clock's booked exits start in `exits`, or with None, the marks of the snapshots
@@ -263,11 +294,11 @@ def _render(template: str, **values: Any) -> str:
 @cache
 def _portable_library() -> dict[str, str]:
     library = {}
-    for module in ("arithmetic", "draws", "queues", "lanes"):
+    for module in ("arithmetic", "draws", "queues", "trees", "lanes"):
         text = files(f"{_PACKAGE}.portable").joinpath(f"{module}.py").read_text(encoding="utf-8")
         for node in ast.parse(text).body:
             if isinstance(node, ast.FunctionDef):
-                seldom = node.name.removeprefix("draw_") in _LOOPING
+                seldom = node.name.removeprefix("draw_") in LOOPING_LAWS
                 code = ast.get_source_segment(text, node)
                 library[node.name] = f"@{'seldom' if seldom else 'device'}\n{code}"
     return library

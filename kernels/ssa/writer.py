@@ -22,7 +22,23 @@ _FUNCTIONS = {
     "^": "power", "abs": "absolute", "log": "any_log", "min": "smaller", "max": "larger",
     "mod": "modulo",
 }  # fmt: skip
-_MAX_UNROLLED_POWER = 8
+# Laws whose draws loop. They are drawn only when needed, at the price of vectorising.
+LOOPING_LAWS = {"gamma", "poisson", "binomial"}
+# The standard variates that each other law is made from, and each of those in turn, by depth.
+_VARIATES = {
+    "uniform": ["uniform"],
+    "exponential": ["exponential"],
+    "lognormal": ["normal"],
+    "weibull": ["log exponential"],
+    "gamma": ["normal", "exponential", "exponential"],
+}
+_RECIPES: dict[str, tuple[int, str, list[str]]] = {
+    "uniform": (0, "unit", []),
+    "exponential": (1, "exponential_from", ["uniform"]),
+    "normal": (2, "normal_from", ["exponential", "uniform"]),
+    "log exponential": (2, "log", ["exponential"]),
+}
+_SMALL_POWERS = {2.0: "square", 3.0: "cube", 4.0: "fourth_power"}
 
 
 class Writer:
@@ -30,6 +46,7 @@ class Writer:
 
     def __init__(self, network: Network) -> None:
         self.constants: dict[Expr, int] = {}
+        self.passes: list[list[str]] = [[], [], []]
         self.initials: dict[Expr, int] = {}
         self.slots = {name: f"X{index}" for index, name in enumerate(network.species_names)}
         self.slots |= {name: f"V{index}" for index, (name, _) in enumerate(network.variables)}
@@ -42,17 +59,27 @@ class Writer:
         """The place of an initial count among the values that are read once for each path."""
         return self.initials.setdefault(expr, len(self.initials))
 
-    def value(self, expr: Expr, scope: Mapping[str, str] | None = None, retry: bool = False) -> str:
+    def value(self, expr: Expr, scope: Mapping[str, str] | None = None, early: bool = False) -> str:
         """Source for a float. Names in `scope` are locals, and the rest are read from the lane.
 
-        With `retry`, a rejected draw sets RETRY instead of looping.
+        With `early`, its draws are made in `passes`, and a rejected one sets RETRY.
         """
-        return self._value(rewrite(expr, _lower), scope or {}, retry)
+        return self._value(rewrite(expr, _lower), scope or {}, early)
+
+    def variate(self, kind: str, early: bool = True) -> str:
+        """Source for a fresh standard variate. An early one is made before the step, in parts."""
+        depth, function, parts = _RECIPES[kind]
+        code = f"{function}({', '.join([self.variate(part, early) for part in parts] or ['n, i'])})"
+        if not early:
+            return code
+        slot = f"w[i + R{sum(map(len, self.passes))}]"
+        self.passes[depth].append(f"{slot} = {code}")
+        return slot
 
     def condition(self, expr: Expr, scope: Mapping[str, str] | None = None) -> str:
         return self._condition(rewrite(expr, _lower), scope or {}, False)
 
-    def _value(self, expr: Expr, scope: Mapping[str, str], retry: bool) -> str:
+    def _value(self, expr: Expr, scope: Mapping[str, str], early: bool) -> str:
         if isinstance(expr, Number):
             return repr(expr.value) if math.isfinite(expr.value) else repr(expr.value).upper()
         if isinstance(expr, Name) and expr.name in scope:
@@ -64,32 +91,35 @@ class Writer:
         assert isinstance(expr, Call)
         op = expr.op
         if op in (*COMPARISONS, "and", "or", "not"):
-            return f"truth({self._condition(expr, scope, retry)})"
+            return f"truth({self._condition(expr, scope, early)})"
         if op == "if":
-            arms = ", ".join(self._value(arm, scope, retry) for arm in expr.args[1:])
-            return f"select({self._condition(expr.args[0], scope, retry)}, {arms})"
-        args = [self._value(arg, scope, retry) for arg in expr.args]
+            arms = ", ".join(self._value(arm, scope, early) for arm in expr.args[1:])
+            return f"select({self._condition(expr.args[0], scope, early)}, {arms})"
+        args = [self._value(arg, scope, early) for arg in expr.args]
         if op in "+-*/":
             return f"({args[0]} {op} {args[1]})"
         if op == "neg":
             return f"(-{args[0]})"
         if op in LAWS:
-            verb = "try" if retry and op == "gamma" else "draw"
-            return f"{verb}_{op}(n, i, {', '.join(args)})"
+            if op in LOOPING_LAWS and not (early and op == "gamma"):
+                return f"draw_{op}(n, i, {', '.join(args)})"
+            variates = [self.variate(kind, early) for kind in _VARIATES[op]]
+            function = "try_gamma(n, i, " if op == "gamma" else f"scaled_{op}("
+            return f"{function}{', '.join(variates + args)})"
         return f"{_FUNCTIONS.get(op, op)}({', '.join(args)})"
 
-    def _condition(self, expr: Expr, scope: Mapping[str, str], retry: bool) -> str:
+    def _condition(self, expr: Expr, scope: Mapping[str, str], early: bool) -> str:
         if isinstance(expr, Call) and not self._is_constant(expr, scope):
             if expr.op in COMPARISONS:
-                left, right = (self._value(arg, scope, retry) for arg in expr.args)
+                left, right = (self._value(arg, scope, early) for arg in expr.args)
                 return f"({left} {expr.op} {right})"
             if expr.op in ("and", "or", "not"):
-                args = [self._condition(arg, scope, retry) for arg in expr.args]
+                args = [self._condition(arg, scope, early) for arg in expr.args]
                 if expr.op == "not":
                     return f"(not {args[0]})"
                 return f"({args[0]} {'&' if expr.op == 'and' else '|'} {args[1]})"
         # A bare number goes through the table too, as cupyx.jit cannot keep a constant in a local.
-        value = self.constant(expr) if isinstance(expr, Number) else self._value(expr, scope, retry)
+        value = self.constant(expr) if isinstance(expr, Number) else self._value(expr, scope, early)
         return f"({value} != 0.0)"
 
     def _is_constant(self, expr: Expr, scope: Mapping[str, str]) -> bool:
@@ -102,9 +132,6 @@ def _lower(node: Expr) -> Expr:
         case Call("geometric", (mean,)):
             scale = Number(1.0) / call("log1p", Number(1.0) / (mean + 0.0))
             return call("floor", call("exponential", scale))
-        case Call("^", (Name() as base, Number(value))) if value in range(2, _MAX_UNROLLED_POWER):
-            product = base
-            for _ in range(int(value) - 1):
-                product *= base
-            return product
+        case Call("^", (base, Number(value))) if value in _SMALL_POWERS:
+            return call(_SMALL_POWERS[value], base)
     return node

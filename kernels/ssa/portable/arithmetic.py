@@ -22,6 +22,18 @@ def modulo(a: float, b: float) -> float:
     return a - b * floor(a / b)
 
 
+def square(a: float) -> float:
+    return a * a
+
+
+def cube(a: float) -> float:
+    return a * a * a
+
+
+def fourth_power(a: float) -> float:
+    return square(a * a)
+
+
 def positive(a: float) -> float:
     return select(a > 0.0, a, NAN)
 

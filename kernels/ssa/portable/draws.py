@@ -24,43 +24,44 @@ def unit(n: Memory, i: int) -> float:
     return (real(int64(uint64(mix(counter)) >> uint64(12))) + 0.5) * 2.220446049250313e-16
 
 
-def unit_exponential(n: Memory, i: int) -> float:
-    return -log(unit(n, i))
+def exponential_from(uniform: float) -> float:
+    return -log(uniform)
 
 
-def normal(n: Memory, i: int) -> float:
-    radius = sqrt(2.0 * unit_exponential(n, i))
-    return radius * sin_half_turn(unit(n, i) - 0.5)
+def normal_from(exponential: float, uniform: float) -> float:
+    return sqrt(2.0 * exponential) * sin_half_turn(uniform - 0.5)
 
 
-def draw_uniform(n: Memory, i: int, a: float, b: float) -> float:
-    return select(a <= b, a + (b - a) * unit(n, i), NAN)
+def scaled_uniform(uniform: float, a: float, b: float) -> float:
+    return select(a <= b, a + (b - a) * uniform, NAN)
 
 
-def draw_exponential(n: Memory, i: int, mean: float) -> float:
-    return select(mean >= 0.0, mean * unit_exponential(n, i), NAN)
+def scaled_exponential(exponential: float, mean: float) -> float:
+    return select(mean >= 0.0, mean * exponential, NAN)
 
 
-def draw_lognormal(n: Memory, i: int, mean: float, deviation: float) -> float:
-    return select(deviation >= 0.0, exp(mean + deviation * normal(n, i)), NAN)
+def scaled_lognormal(normal: float, mean: float, deviation: float) -> float:
+    return select(deviation >= 0.0, exp(mean + deviation * normal), NAN)
 
 
-def draw_weibull(n: Memory, i: int, shape: float, scale: float) -> float:
-    value = scale * exp(log(unit_exponential(n, i)) / shape)
-    return select((shape > 0.0) & (scale >= 0.0), value, NAN)
+def scaled_weibull(log_exponential: float, shape: float, scale: float) -> float:
+    return select((shape > 0.0) & (scale >= 0.0), scale * exp(log_exponential / shape), NAN)
 
 
-def try_gamma(n: Memory, i: int, shape: float, scale: float) -> float:
-    """One round of Marsaglia and Tsang's method. It has no loop, so it vectorises."""
+def try_gamma(
+    n: Memory, i: int, z: float, test: float, boost: float, shape: float, scale: float
+) -> float:
+    """One round of Marsaglia and Tsang's method, from a normal and two exponentials.
+
+    It sets RETRY in place of looping, so it vectorises.
+    """
     d = select(shape < 1.0, shape + 1.0, shape) - 1.0 / 3.0
-    z = normal(n, i)
     root = 1.0 + z / sqrt(9.0 * d)
-    cube = select(root > 0.0, root * root * root, 1.0)
-    accepted = (root > 0.0) & (log(unit(n, i)) < 0.5 * z * z + d * (1.0 - cube + log(cube)))
+    cubed = select(root > 0.0, root * root * root, 1.0)
+    accepted = (root > 0.0) & (-test < 0.5 * z * z + d * (1.0 - cubed + log(cubed)))
     valid = (shape > 0.0) & (shape < INF) & (scale >= 0.0)
     n[i + RETRY] |= int64(valid & (not accepted))
-    boost = select(shape < 1.0, exp(log(unit(n, i)) / shape), 1.0)
-    return select(valid, scale * d * cube * boost, NAN)
+    return select(valid, scale * d * cubed * select(shape < 1.0, exp(-boost / shape), 1.0), NAN)
 
 
 def draw_gamma(n: Memory, i: int, shape: float, scale: float) -> float:
@@ -69,7 +70,10 @@ def draw_gamma(n: Memory, i: int, shape: float, scale: float) -> float:
     n[i + RETRY] = 1
     while n[i + RETRY] != 0:
         n[i + RETRY] = 0
-        value = try_gamma(n, i, shape, scale)
+        z = exponential_from(unit(n, i))
+        z = normal_from(z, unit(n, i))
+        test = exponential_from(unit(n, i))
+        value = try_gamma(n, i, z, test, exponential_from(unit(n, i)), shape, scale)
     n[i + RETRY] = outer
     return value
 
@@ -109,8 +113,8 @@ def draw_poisson(n: Memory, i: int, mean: float) -> float:
             return count + draw_binomial(n, i, leap - 1.0, mean / arrival)
         count += leap
         mean -= arrival
-    mean -= unit_exponential(n, i)
+    mean -= exponential_from(unit(n, i))
     while mean > 0.0:
         count += 1.0
-        mean -= unit_exponential(n, i)
+        mean -= exponential_from(unit(n, i))
     return count

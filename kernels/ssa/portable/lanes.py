@@ -1,6 +1,6 @@
 """A lane's housekeeping, which is the same for every network."""
 
-from ..cpu_primitives import atomic_add, int64, log, real
+from ..cpu_primitives import atomic_add, int64, real
 from ..layout import (
     CHECK_AT,
     CHECKED_TIME,
@@ -18,7 +18,6 @@ from ..layout import (
     PACE_INTERVAL,
     PATHS,
     PAUSE,
-    PICK,
     POINT,
     POINT_COLUMNS,
     ROW,
@@ -26,20 +25,10 @@ from ..layout import (
     SEED,
     SNAPSHOT,
     TOO_MANY_EVENTS,
-    WAIT,
 )
 from . import Memory
 from .arithmetic import earlier
-from .draws import stream_key, unit
-
-
-def draw_uniforms(w: Memory, n: Memory, i: int) -> None:
-    w[i + WAIT] = unit(n, i)
-    w[i + PICK] = unit(n, i)
-
-
-def take_logarithm(w: Memory, n: Memory, i: int) -> None:
-    w[i + WAIT] = -log(w[i + WAIT])
+from .draws import stream_key
 
 
 def claim_path(

@@ -1,0 +1,52 @@
+"""`delaysweep bench`."""
+
+import time
+from argparse import Namespace
+
+from ..kernels.errors import InputError
+from ..kernels.ssa.backends import available_cores, choose_backend
+from .bench_cases import Case, cases
+from .distributions import Samples
+from .simulation import simulate
+
+_SIZES = (100, 10_000, 1_000_000)
+
+
+def timed(
+    case: Case, paths: int, device: str, threads: int | None, repeats: int = 3
+) -> tuple[float, Samples]:
+    """The best of some warm runs through `simulate`."""
+    simulate(case.model, [0], 1, device=device)
+    runs = []
+    for seed in range(repeats):
+        began = time.perf_counter()
+        data = simulate(case.model, case.times, paths, seed=seed, device=device, threads=threads)
+        runs.append((time.perf_counter() - began, data))
+    return min(runs, key=lambda run: run[0])
+
+
+def bench_command(args: Namespace) -> None:
+    known = cases()
+    if unknown := set(args.cases.upper()) - known.keys():
+        raise InputError(
+            f"--cases: there is no case '{min(unknown)}'. Choose from {''.join(known)}."
+        )
+    targets: list[tuple[str, int | None]] = []
+    if args.device != "cuda":
+        targets += [("cpu", threads) for threads in sorted({1, available_cores()})]
+    if choose_backend(args.device).name == "cuda":
+        targets.append(("cuda", None))
+    print(f"{'case':24}{'device':16}{'paths':>10}{'seconds':>11}{'events/s':>11}")
+    for letter in args.cases.upper():
+        for device, threads in targets:
+            label = f"cpu, {threads} thread{'s' * (threads > 1)}" if threads else device
+            for paths in _SIZES:
+                seconds, data = timed(known[letter], paths, device, threads)
+                title = f"{letter} {known[letter].title}"
+                print(
+                    f"{title:24}{label:16}{paths:10,}{seconds:11.5f}{data.events / seconds:11.2e}",
+                    flush=True,
+                )
+                # A GPU is far from full at small sizes, so its time does not grow in step.
+                if seconds * (100 if threads else 2) > args.seconds:
+                    break

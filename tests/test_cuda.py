@@ -1,0 +1,100 @@
+"""The CUDA back end. All but the last test run with no GPU."""
+
+import shutil
+from functools import partial
+
+import numpy as np
+import pytest
+from gpu_stand_in import build_with_nvrtc, on_the_host
+from helpers import LEVEL, model, same_p
+
+from delaysweep.harness import InputError, RunError, load_model, simulate, simulation
+from delaysweep.harness.cli import main
+from delaysweep.kernels.ssa.backends import cpu_backend, cuda_backend, cuda_problem
+from delaysweep.kernels.ssa.cache import load_kernel
+from delaysweep.kernels.ssa.source import generate
+
+EVERY_FUNCTION = (
+    "abs(sin(t) * cos(t / 3)) + tanh(t) + exp(-t) + log(2 + t) + log1p(t) + sqrt(t) + 2^-t + 1 / (1 + A^1.5) "
+    "+ min(t, 1) + max(A, 1)^-1 + t % 2 + ceil(t / 9) - floor(t / 9) + if(t > 2 and not A == 3 or t < 1, 1, 0)"
+)
+MODELS = {
+    "bursty": load_model("bursty", tau=3, alpha=2),
+    "telegraph": load_model("telegraph", tau=3, sigma_on=1),
+    "oscillator": load_model("oscillator", tau=2),
+    "queues that grow": model(("0 -> X", "90 / (1 + Y)"), ("X => Y", 3), ("Y -> 0", 9), ("Y => 0", "uniform(0, 1)")),
+    "everything": model(
+        ("0 -> A", EVERY_FUNCTION), ("0 -> A", "k", {"A": "poisson(20)"}), ("A => B", "gamma(2, 1)"),
+        ("A => 0", "lognormal(0, 1)"), ("2 A -> C", 0.02), ("C => D", "weibull(2, 1)"), ("C -> 0", 0.5),
+        species={"B": "binomial(40, 0.5)"},
+        parameters={"k": "uniform(0, 1)", "gain": 1},
+        formulas={"signal": "gain * (A + 2 * B)"},
+        events=[{"every": 2.5, "set": {"A": "binomial(A, 0.5)"}}, {"when": "B > 30 and t > 1", "set": {"B": 0, "gain": 2}}],
+    ),
+}  # fmt: skip
+TIMES = [0, 1, 4.5, 8]
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path):
+    """Makes device="cuda" run on the host, with few lanes and little memory, so both are reused."""
+    pytest.importorskip("cupy")
+    if not shutil.which("g++"):
+        pytest.skip("g++ is not installed")
+    backend = cuda_backend(np, 1, 2**24, partial(on_the_host, folder=tmp_path))
+    monkeypatch.setattr(
+        simulation, "choose_backend", lambda name: backend if name == "cuda" else cpu_backend()
+    )
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("name", ["telegraph", "oscillator", "everything"])
+def test_kernels_build(name, architecture):
+    pytest.importorskip("cupy")
+    pytest.importorskip("nvidia")
+    kernel = load_kernel(generate(load_model(MODELS[name]).network).source("cuda"), "cuda")
+    assert build_with_nvrtc(kernel, architecture).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_gpu_driver_gives_the_same_paths_as_the_cpu(stand_in, name):
+    on_gpu, on_cpu = (
+        simulate(MODELS[name], TIMES, 20_000, seed=1, device=d, trajectories=True)
+        for d in ("cuda", "cpu")
+    )
+    assert (on_gpu.device, on_cpu.device) == ("cuda", "cpu")
+    # The two logarithms differ in their last bits, which could tip one event in a billion.
+    assert on_gpu.events == on_cpu.events
+    for species in on_cpu.species:
+        assert (on_gpu.trajectories(species) == on_cpu.trajectories(species)).all()
+        assert (on_gpu.counts(species) == on_cpu.counts(species)).all()
+
+
+def test_the_gpu_driver_finds_steady_states_and_faults(stand_in):
+    on_gpu, on_cpu = (
+        simulate(MODELS["telegraph"], "steady", 3000, seed=1, device=d, joint=[("Gon", "N")])
+        for d in ("cuda", "cpu")
+    )
+    assert (on_gpu.counts("Gon", "N") == on_cpu.counts("Gon", "N")).all()
+    with pytest.raises(RunError, match=r"'0 -> X' is -0.5, .* with X = 3"):
+        simulate(model(("0 -> X", "2.5 - X")), [100], 5000, device="cuda")
+
+
+def test_cuda_with_no_gpu_is_an_error(tmp_path, capsys):
+    if cuda_problem() is None:
+        pytest.skip("there is a GPU")
+    with pytest.raises(InputError, match="device 'cuda' cannot be used"):
+        simulate("telegraph", [1], device="cuda")
+    assert main(["run", "bimodality", "--device", "cuda", "--out", str(tmp_path / "out")]) == 2
+    assert "device 'cuda' cannot be used" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_real_gpu_agrees_with_the_cpu(name):
+    if problem := cuda_problem():
+        pytest.skip(problem)
+    on_gpu = simulate(MODELS[name], TIMES, 200_000, seed=1, device="cuda")
+    on_cpu = simulate(MODELS[name], TIMES, 200_000, seed=2, device="cpu")
+    for species in on_cpu.species:
+        assert min(map(same_p, on_gpu.counts(species), on_cpu.counts(species))) > LEVEL

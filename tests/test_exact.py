@@ -1,0 +1,158 @@
+import numpy as np
+import pytest
+from helpers import assert_law, model
+from scipy import integrate, stats
+
+from delaysweep.harness import NoExactLaw, exact, load_model, simulate
+from delaysweep.kernels.modes import find_modes
+
+GENE = [("Off -> On", 0.0282), ("On -> Off", 0.609), ("On -> On + N", 2.11)]
+
+
+def assert_same(pmf, law, within=1e-9):
+    np.testing.assert_allclose(pmf, law.pmf(np.arange(len(pmf))), atol=within)
+    assert law.sf(len(pmf) - 1) < 10 * within
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "time", "mean", "variance", "first", "modes"),
+    [
+        ("bursty", {}, "steady", 12.6844, 100.460, [0.058191, 0.037107, 0.040618], [0, 6]),
+        ("bursty", {}, [60], 5.8543, 46.366, [0.269112, 0.079203, 0.073099], [0]),
+        ("telegraph", {"tau": 20}, "steady", 1.8676, 12.761, [0.629094, 0.070373, 0.057791], [0]),
+        ("telegraph", {}, "steady", 12.1395, 88.050, [0.056979, 0.037521, 0.041484], [0, 6]),
+        ("telegraph", {"tau": 200}, "steady", 18.6761, 135.961, [0.012359, 0.012438, 0.015925], [13]),
+        ("telegraph", {"sigma_on": 1, "sigma_off": 1, "rho": 20, "tau": 1}, "steady", 10, 66.767, [0.212585, 0.029598, 0.030444], [0, 16]),
+    ],
+)  # fmt: skip
+def test_reference_values(name, values, time, mean, variance, first, modes):
+    law = exact(load_model(name, **values), time)
+    assert law.mean("N")[0] == pytest.approx(mean, abs=5.1e-5)
+    assert law.sd("N")[0] ** 2 == pytest.approx(variance, abs=5.1e-4)
+    assert law.pmf("N")[0, :3] == pytest.approx(first, abs=5.1e-7)
+    assert find_modes(law.pmf("N")[0]) == modes
+
+
+@pytest.mark.parametrize(
+    ("delay", "variance", "first", "modes"),
+    [("lognormal(1, sqrt(2))", 83.6, [0.0474, 0.0424, 0.0442], [0, 6]), ("lognormal(0, 2)", 82.9, [0.0430, 0.0440, 0.0451], [6])],
+)  # fmt: skip
+def test_reference_values_for_random_delays(delay, variance, first, modes):
+    network = model(*GENE, ("N => 0", f"120 + {delay}"), species={"Off": 1})
+    law = exact(network, [2000])
+    assert law.mean("N")[0] == pytest.approx(11.9, abs=0.051)
+    assert law.sd("N")[0] ** 2 == pytest.approx(variance, abs=0.1)
+    assert law.pmf("N")[0, :3] == pytest.approx(first, abs=1e-4)
+    assert find_modes(law.pmf("N")[0]) == modes
+    assert_law(simulate(network, [2000], 100_000, seed=1).counts("N")[0], law.pmf("N")[0])
+    flux = 2.11 * 0.0282 / (0.0282 + 0.609)
+    assert exact(network, "steady").mean("N")[0] == pytest.approx(flux * (120 + np.e**2), rel=1e-5)
+
+
+@pytest.mark.parametrize("rho", [0, 1e-4, 20, 409.6, 20_000])
+def test_constitutive_is_poisson_at_any_size(rho):
+    """A mean of 4,096 folds exactly onto a smaller transform."""
+    law = exact(load_model("constitutive", rho=rho), [0, 3, 50]).pmf("N")
+    for row, exposure in zip(law, [0, 3, 10], strict=True):
+        assert_same(row, stats.poisson(rho * exposure))
+
+
+def test_first_order_decay_gives_the_classical_laws():
+    bursts = model(("0 -> N", 3, {"N": "geometric(4)"}), ("N -> 0", 1.5))
+    assert_same(exact(bursts, "steady").pmf("N")[0], stats.nbinom(2, 1 / 5), 1e-7)
+    gene = model(
+        ("Off -> On", 2), ("On -> Off", 3), ("On -> On + N", 30), ("N -> 0", 1), species={"Off": 1}
+    )
+    pmf = exact(gene, "steady").pmf("N")[0]
+    beta_poisson = integrate.quad_vec(
+        lambda p: stats.poisson.pmf(np.arange(len(pmf)), 30 * p) * stats.beta.pdf(p, 2, 3), 0, 1
+    )[0]
+    np.testing.assert_allclose(pmf, beta_poisson, atol=1e-7)
+
+
+def test_competing_exits_and_molecules_present_at_the_start():
+    network = model(
+        ("0 -> N", 3), ("N => 0", 2), ("N => 0", "uniform(1, 5)"), ("N -> 0", 0.2), species={"N": 6}
+    )
+    survival = lambda age: (age < 2) * stats.uniform.sf(age, 1, 4) * np.exp(-0.2 * age)  # noqa: E731
+    for pmf, time in zip(exact(network, [0.5, 1.5, 4]).pmf("N"), [0.5, 1.5, 4], strict=True):
+        born = stats.poisson.pmf(
+            np.arange(60), 3 * integrate.quad(survival, 0, time, points=[1, 2])[0]
+        )
+        expected = np.convolve(born, stats.binom.pmf(np.arange(7), 6, survival(time)))
+        np.testing.assert_allclose(pmf, expected[: len(pmf)], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        model(("A -> B", 0.5), ("B -> C", 1), ("C -> A", 2), ("B -> B + N", 3), ("C -> C + 2 N", 4), ("N => 0", 2), species={"A": 1}),
+        model(("A -> B + N", 1), ("B -> A", 2), ("B -> B + N", 1, {"N": "poisson(2)"}), ("N => 0", "gamma(3, 0.5)"), species={"A": 3}),
+        model(("0 -> G", "0.4 * (1 - G)"), ("G -> 0", 1), ("0 -> P", "9 * G"), ("P => Q", 0.5), ("Q => N", 1), ("N -> 0", 0.7), species={"Q": 2}),
+    ],
+    ids=["three states", "three copies", "cascade"],
+)  # fmt: skip
+@pytest.mark.parametrize("times", [[1, 2.2, 9], "steady"])
+def test_any_promoter_is_recognised(network, times):
+    data, law = simulate(network, times, 100_000, seed=1), exact(network, times)
+    assert law.species == data.species
+    for name in law.species:
+        for counts, pmf in zip(data.counts(name), law.pmf(name), strict=True):
+            assert_law(counts, pmf)
+
+
+def test_projection_matches_closed_forms():
+    chain = model(("0 -> A", 4), ("A -> B", 1), ("B -> 0", 0.5))
+    law = exact(chain, "steady", joint=[("A", "B")])
+    joint = law.pmf("A", "B")[0]
+    a, b = (
+        stats.poisson.pmf(np.arange(size), mean)
+        for size, mean in zip(joint.shape, (4, 8), strict=True)
+    )
+    np.testing.assert_allclose(joint, np.outer(a, b), atol=1e-9)
+    yule = exact(model(("X -> 2 X", 1), species={"X": 1}), [0.5, 3]).pmf("X")
+    assert_same(yule[0], stats.geom(np.exp(-0.5)))
+    assert_same(yule[1], stats.geom(np.exp(-3)))
+
+
+@pytest.mark.parametrize("times", [[0.5, 4], "steady"])
+def test_projection_of_a_nonlinear_network(times):
+    network = model(
+        ("0 -> P", "8 / (1 + D)", {"P": "geometric(1)"}),
+        ("2 P -> D", 0.3),
+        ("D -> 0", 0.5),
+        ("P -> 0", 0.2),
+    )
+    observe = {"P": "P", "units": "P + D + D"}
+    data, law = (
+        simulate(network, times, 100_000, seed=1, observe=observe),
+        exact(network, times, observe=observe),
+    )
+    for name in observe:
+        for counts, pmf in zip(data.counts(name), law.pmf(name), strict=True):
+            assert_law(counts, pmf)
+
+
+@pytest.mark.parametrize(
+    ("network", "times", "reason"),
+    [
+        ("oscillator", [5], "no exact law for Y in 'oscillator'"),
+        (model(("0 -> N", "1 / (1 + N)"), ("N => 0", 1)), [5], "feeds back"),
+        (model(("0 -> N", 1), ("2 N -> 0", 1), ("N => 0", 1)), [5], "feeds back"),
+        (model(("0 -> N", "t"), ("N => 0", 1)), [5], "depend on time"),
+        (model(("0 -> N", "k"), parameters={"k": "gamma(2, 1)"}), [5], "for each cell"),
+        (model(("0 -> N", 1), events=[{"when": "N > 2", "set": {"N": 0}}]), [5], "events"),
+        (model(("0 -> N", 1), ("N => 0", "gamma(2, 1)^2")), [5], r"a \+ b \* law"),
+        (model(("0 -> N", 1)), "steady", "past the limit"),
+    ],
+)
+def test_other_models_say_that_they_have_none(network, times, reason):
+    with pytest.raises(NoExactLaw, match=reason):
+        exact(network, times)
+
+
+def test_a_species_with_no_law_is_refused_beside_one_that_has():
+    law = exact(model(("A -> B", 1), ("A -> C", 1), species={"A": 1}), "steady")
+    assert law.mean("A") == 0
+    with pytest.raises(NoExactLaw, match="cannot leave"):
+        law.pmf("B")

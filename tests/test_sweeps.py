@@ -1,0 +1,96 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from toy_stages import ADD, DOUBLE
+
+from delaysweep.sweeps import designs
+from delaysweep.sweeps.pools import InProcess
+from delaysweep.sweeps.ray_pool import ray_pool
+from delaysweep.sweeps.scheduler import Scheduler
+from delaysweep.sweeps.stages import make_step
+from delaysweep.tracking.store import FolderError, Store, claim, write_atomically
+
+
+def chain(value, gpu=False):
+    first = make_step("double", DOUBLE, value, value, {}, 1, 0)
+    return [first, make_step("add", ADD, None, None, {"source": [first]}, 1, 0, gpu)]
+
+
+def run(jobs, folder, pool=None, **options):
+    finished = []
+    with claim(folder):
+        scheduler = Scheduler(jobs, Store(folder), finished.append, **options)
+        pending = len(scheduler.pending)
+        scheduler.run(pool or InProcess())
+    assert sorted(finished) == list(range(len(jobs)))
+    return Store(folder).records, pending
+
+
+def test_only_what_is_missing_is_run_and_shared_steps_run_once(tmp_path):
+    assert run([chain(1), chain(2), chain(2)], tmp_path)[1] == 4
+    records, pending = run(jobs := [chain(value) for value in range(50)], tmp_path)
+    assert pending == 96
+    assert [records[job[1].key].metrics["value"] for job in jobs] == list(range(0, 100, 2))
+    assert len({records[job[0].key].metrics["seed"] for job in jobs}) == 50
+
+
+def test_failures_stay_with_their_own_points(tmp_path):
+    jobs = [chain(1), chain(-1), chain("text"), chain(4)]
+    records, _ = run(jobs, tmp_path)
+    errors = [records[job[0].key].error for job in jobs]
+    assert (
+        errors[:2] == [None, "negative"] and errors[2].startswith("TypeError") and errors[3] is None
+    )
+    assert [job[1].key in records for job in jobs] == [True, False, False, True]
+    assert run(jobs, tmp_path)[1] == 0
+    assert run(jobs, tmp_path, retry_failed=True)[1] == 4
+
+
+def test_a_step_may_have_the_whole_study_as_its_scope(tmp_path):
+    firsts = [chain(value)[0] for value in range(20)]
+    total = make_step("total", ADD, None, None, {"source": firsts}, 1, 0)
+    records, pending = run([[first, total] for first in firsts], tmp_path)
+    assert (pending, records[total.key].metrics["value"]) == (21, 380)
+
+
+def test_on_ray_a_crash_loses_one_point_and_gpu_steps_get_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    jobs = [chain(value, gpu=True) for value in (1, "crash", 3, 4, 5)]
+    with ray_pool(2, gpus=1) as pool:
+        records, _ = run(jobs, tmp_path, pool)
+    assert "worker died 2 times" in records[jobs.pop(1)[0].key].error
+    assert [records[job[1].key].metrics for job in jobs] == [
+        {"value": v, "gpus": "0"} for v in (2, 6, 8, 10)
+    ]
+
+
+def test_random_designs_are_uniform_independent_and_extend():
+    axes = {"a": lambda u: u, "b": lambda u: u, "c": ["x", "y"]}
+    points = designs.random(axes, 2000, 1, 0)
+    a, b = (np.array([point[name] for point in points]) for name in "ab")
+    assert stats.kstest(a, "uniform").pvalue > 1e-5 and stats.pearsonr(a, b).pvalue > 1e-5
+    assert stats.binomtest(sum(point["c"] == "x" for point in points), 2000).pvalue > 1e-5
+    assert designs.random(axes, 10, 1, 0) == points[:10] != designs.random(axes, 10, 1, 1)
+
+
+def test_a_folder_has_one_writer_and_refuses_newer_formats(tmp_path):
+    with claim(tmp_path), pytest.raises(FolderError, match="another run"), claim(tmp_path):
+        pass
+    (tmp_path / "store" / "format.json").write_text('{"format": 99}')
+    with pytest.raises(FolderError, match="Upgrade"), claim(tmp_path):
+        pass
+
+
+def test_a_write_that_fails_leaves_the_old_file(tmp_path):
+    def half(scratch):
+        scratch.write_text("ha")
+        raise OSError("disk full")
+
+    (tmp_path / "file").write_text("whole")
+    with pytest.raises(OSError, match="disk full"):
+        write_atomically(tmp_path / "file", half)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
