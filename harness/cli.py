@@ -16,7 +16,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="delaysweep",
         description="Sweeps of stochastic gene-expression models with delays.",
-        epilog="Exit status: 0 done, 1 some points failed, 2 bad input, 75 interrupted and resumable.",
+        epilog="Exit status: 0 done, 1 some points failed, 2 bad input, "
+        "75 interrupted and resumable.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..kernels.errors import InputError, RunError
 from ..kernels.parser import suggest
-from .document import Origin, builtin_names, find_file, parse_yaml, read_yaml
+from .document import Origin, Place, builtin_names, find_file, parse_yaml, read_yaml
 from .model import is_sbml, load_model
 from .study import Study, load_study
 
@@ -59,7 +59,9 @@ def _experiment(args: Namespace, flags_of: dict[str, list[str]]) -> Study:
         stage: {key: getattr(args, key) for key in keys if getattr(args, key) is not None}
         for stage, keys in flags_of.items()
     }
-    flags = {("stages", stage, key): f"--{key}" for stage, keys in stages.items() for key in keys}
+    flags: dict[Place, str] = {
+        ("stages", stage, key): f"--{key}" for stage, keys in stages.items() for key in keys
+    }
     origin = Origin("", flags, show_path=False)
     return load_study(
         {"name": name, "model": args.model, "stages": stages}, _settings(args), origin
@@ -118,14 +120,16 @@ def check_command(args: Namespace) -> None:
         model = load_model(path, **_settings(args))
         reactions = len(model.network.reactions) + len(model.network.delayed)
         print(
-            f"{args.file}: a valid model, with {len(model.species)} species and {reactions} reactions."
+            f"{args.file}: a valid model, with {len(model.species)} species "
+            f"and {reactions} reactions."
         )
         return
     from .plan import plan_study
 
     study = load_study(path, _settings(args))
     print(
-        f"{args.file}: a valid study, with {len(plan_study(study)):,} rows and the stages {', '.join(study.file.stages)}."
+        f"{args.file}: a valid study, with {len(plan_study(study)):,} rows "
+        f"and the stages {', '.join(study.file.stages)}."
     )
 
 

@@ -86,7 +86,7 @@ class Distributions:
         name = name or self.species[-1]
         for row in np.unique(np.linspace(len(self.times) - 1, 0, 6).round().astype(int)):
             tally = self.tally(name).at(row)
-            label = time_label(self.times[row])
+            label = time_label(float(self.times[row]))
             ax.plot(tally.values[:, 0], tally.probability(), ".-", markersize=3, label=label)
         ax.set(xlabel=name, ylabel="probability", ylim=(0, None))
         ax.legend()
@@ -99,7 +99,7 @@ class Distributions:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples(Distributions):
-    """`burn_in` is how long paths ran to reach a steady state, and `events` counts all simulated."""
+    """`burn_in` is how long paths ran to reach a steady state. `events` counts all simulated."""
 
     quantities: Mapping[str, Expr]
     paths: int

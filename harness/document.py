@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, ScalarNode
 
 from ..kernels.errors import InputError
 from ..kernels.parser import suggest
@@ -173,7 +173,7 @@ def _note_lines(node: Node, place: Place, line: int, name: str, notes: dict[Plac
     notes[place] = f"{name}, line {line + 1}"
     if len(notes) > _MAX_ENTRIES:
         raise InputError(f"{name}: the file is past the limit of {_MAX_ENTRIES:,} entries.")
-    if isinstance(node, ScalarNode):
+    if not isinstance(node, CollectionNode):
         return
     for index, item in enumerate(node.value):
         key, value = item if isinstance(node, MappingNode) else (item, item)

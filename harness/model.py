@@ -50,7 +50,7 @@ class Model:
         if all(_is_plain(value) and name in self.parameters for name, value in values.items()):
             numbers = {name: float(value) for name, value in values.items()}
             return replace(self, parameters={**self.parameters, **numbers}) if values else self
-        data = self.to_dict() | {"name": self.name}
+        data: dict[str, Any] = self.to_dict() | {"name": self.name}
         for name, value in values.items():
             if name not in self.settable:
                 raise InputError(

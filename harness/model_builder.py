@@ -29,7 +29,7 @@ FINITE: Rule = "a finite number", math.isfinite
 NOT_NEGATIVE: Rule = "a finite number of 0 or more", lambda x: 0 <= x < math.inf
 POSITIVE: Rule = "a number above 0", lambda x: 0 < x < math.inf
 COUNT: Rule = "a whole number from 0 to 2^53", lambda x: 0 <= x < 2**53 and x == math.floor(x)
-_RULES = dict([FINITE, NOT_NEGATIVE, POSITIVE, COUNT])
+_RULES: dict[str, Callable[..., bool]] = dict([FINITE, NOT_NEGATIVE, POSITIVE, COUNT])
 
 
 @dataclass(frozen=True)

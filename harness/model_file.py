@@ -2,9 +2,9 @@
 
 import math
 import re
-from numbers import Real
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from ..kernels.parser import KEYWORDS, NAME
@@ -14,7 +14,11 @@ from .document import Schema
 def _number_or_expression(value: Any) -> float | str:
     if isinstance(value, str) and value.strip():
         return value
-    if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e308:
+    if (
+        isinstance(value, int | float | np.integer | np.floating)
+        and not isinstance(value, bool)
+        and -1e308 < value < 1e308
+    ):
         return float(value)
     got = "nothing" if value in (None, "") else repr(value)
     if isinstance(value, float) and not math.isfinite(value):

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
-from numbers import Real
+from itertools import islice, pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -26,14 +25,14 @@ def _times(value: Any) -> tuple[float, ...] | str:
         value = _times_from_text(value)
     elif not isinstance(value, Iterable) or (isinstance(value, np.ndarray) and not value.ndim):
         value = [value.item() if isinstance(value, np.ndarray) else value]
-    if not 0 < len(value) <= MAX_SNAPSHOTS:
+    times: list[Any] = list(islice(value, MAX_SNAPSHOTS + 1))
+    if not 0 < len(times) <= MAX_SNAPSHOTS:
         raise ValueError(f"give at least one time, and at most the limit of {MAX_SNAPSHOTS:,}.")
-    times = value.tolist() if isinstance(value, np.ndarray) else list(value)
     for time in times:
-        number = type(time) is float or (isinstance(time, Real) and not isinstance(time, bool))
+        number = isinstance(time, int | float | np.integer | np.floating) and type(time) is not bool
         if not number or not 0 <= time < 1e300:
             raise ValueError(
-                f"{time!r} is not a time. Give finite numbers of 0 or more, or `steady`."
+                f"{time} is not a time. Give finite numbers of 0 or more, or `steady`."
             )
     for earlier, later in pairwise(times):
         if later <= earlier:

@@ -1,7 +1,7 @@
 """Turning a study into steps. Every point is checked here, before any work starts."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -135,7 +135,7 @@ class _Planner:
     def _size(self, index: int, axes: Mapping[str, Any]) -> int:
         block = self.file.design[index]
         if (block.points is None) != (block.sample == "grid"):
-            message = "a random block needs `points`; a grid has one for each combination, and takes none."
+            message = "a random block needs `points`, and a grid takes none."
             raise self.origin.error(("design", index, "points"), message)
         return block.points or math.prod(map(len, axes.values()))
 
@@ -146,7 +146,8 @@ class _Planner:
                 axis = read_axis(entry)
                 if callable(axis) and sample == "grid":
                     raise InputError(
-                        "a law needs `sample: random`. Here, write a list, linspace(a, b, n) or geomspace(a, b, n)."
+                        "a law needs `sample: random`. Here, write a list, "
+                        "linspace(a, b, n) or geomspace(a, b, n)."
                     )
                 if self._is_whole(key) and isinstance(entry, str):
                     axis = _rounded(axis)
@@ -185,7 +186,7 @@ class _Planner:
                     with self.origin.at("stages", name):
                         stage.kind.offers(settings)
                     self._checked.add(work)
-                inputs = {"source": [source]} if source else {}
+                inputs: dict[str, Sequence[Step]] = {"source": [source]} if source else {}
                 if source and source.inputs:
                     inputs["root"] = source.inputs["source"]
                 identity = [digest(own.to_dict() if own else written), identity]
@@ -247,7 +248,7 @@ class _Planner:
         if (
             memo := repr([name, {k: getattr(v, "tolist", lambda v=v: v)() for k, v in raw.items()}])
         ) not in self._options:
-            notes = {
+            notes: dict[Place, str] = {
                 ("stages", name, key): self.origin.where(place)
                 for key, (_, place) in entries.items()
             }

@@ -76,7 +76,7 @@ class _Translator:
             self._add_species(key, element)
         self.locals = {key: self._add_locals(reaction) for key, reaction in self.reactions.items()}
         for key, rule in self.rules.items():
-            with self._reading(rule, "the rule for", key, "formulas", self.names.get(key, key)):
+            with self._reading(rule, "the rule for", key, "formulas", self.names.get(key, "")):
                 if key not in self.names:
                     raise InputError("only species, parameters and compartments may have rules.")
                 self.data["formulas"][self.names[key]] = self._amount(
@@ -111,7 +111,8 @@ class _Translator:
     def _refuse_unsupported(self, document: Any) -> None:
         def refuse(element: Any, construct: str, fix: str) -> None:
             raise InputError(
-                f"{self.file}, line {element.getLine()}: {construct} cannot be simulated exactly. {fix}"
+                f"{self.file}, line {element.getLine()}: {construct} "
+                "cannot be simulated exactly. " + fix
             )
 
         for index in range(document.getNumPlugins() if document.getLevel() > 2 else 0):
@@ -151,7 +152,7 @@ class _Translator:
                 )
 
     def _compartment(self, key: str) -> str | None:
-        """The compartment that a species' symbol is divided by, if it stands for a concentration."""
+        """What a species' symbol is divided by, if it stands for a concentration."""
         species = self.species.get(key)
         if species is None or species.getHasOnlySubstanceUnits():
             return None
@@ -258,7 +259,7 @@ class _Translator:
         return scope
 
     def _demote_constant_formulas(self) -> None:
-        """A rule of constants is a derived parameter, and need not be recorded at every snapshot."""
+        """A rule of constants is a derived parameter, and need not be recorded."""
         formulas, parameters = self.data["formulas"], self.data["parameters"]
         fixed = parameters.keys() - {self.names.get(key) for key in self.assigned}
         uses = {}
@@ -341,7 +342,8 @@ class _Translator:
             for key, math in targets.items():
                 if key not in self.names or self._compartment(key) in targets:
                     raise InputError(
-                        f"setting '{key}' here is not supported. Set amounts, parameters or compartments."
+                        f"setting '{key}' here is not supported. "
+                        "Set amounts, parameters or compartments."
                     )
                 value = self._amount(key, self._now(math))
                 values[self.names[key]] = (

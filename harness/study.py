@@ -31,7 +31,7 @@ class Study:
         """The study with its models written out, so that it needs no other file."""
         data = self.file.model_dump(exclude_defaults=True) | {"seed": self.file.seed}
         for place, model in self.models.items():
-            entry = data
+            entry: Any = data
             for part in place[:-1]:
                 entry = entry[part]
             entry[place[-1]] = {"name": model.name} | model.to_dict()
@@ -52,7 +52,8 @@ def load_study(
     if isinstance(data, dict) and "species" in data:
         raise origin.error(
             (),
-            "this is a model, not a study. Use `delaysweep simulate`, or name it in a study's `model`.",
+            "this is a model, not a study. Use `delaysweep simulate`, "
+            "or name it in a study's `model`.",
         )
     file = origin.validate(StudyFile, data)
     for key, value in (settings or {}).items():

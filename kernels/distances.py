@@ -20,7 +20,7 @@ def hellinger(a: Tally, b: Tally) -> float:
 
 
 def sampling_hellinger(counts: Tally) -> float:
-    """About how far a histogram lies from its own law: each occupied bin adds 1 / 8N to the square."""
+    """About how far a histogram is from its law: each occupied bin adds 1 / 8N to the square."""
     return float(np.sqrt((len(counts.weight) - 1) / (8 * counts.weight.sum())))
 
 

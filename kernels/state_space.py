@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -137,7 +137,7 @@ def explore(network: Network, parameters: Parameters, limits: Mapping[str, int])
     strides = np.empty_like(sizes)
     strides[order] = np.cumprod(sizes[order]) // sizes[order]
 
-    def vectors(entries: list[Mapping[str, Any]]) -> np.ndarray:
+    def vectors(entries: Sequence[Mapping[str, Any]]) -> np.ndarray:
         rows = [[entry.get(name, 0) for name in species] for entry in entries]
         return np.array(rows, np.int64).reshape(len(rows), len(species))
 

@@ -60,3 +60,25 @@ def assert_law(counts, law):
 def assert_mean(data, name, expected, known_to=0.0):
     allowed = ERRORS * data.sd(name) / np.sqrt(data.paths) + known_to
     assert np.all(np.abs(data.mean(name) - expected) <= allowed), (data.mean(name), expected)
+
+
+_EVERY_FUNCTION = (
+    "abs(sin(t) * cos(t / 3)) + tanh(t) + exp(-t) + log(2 + t) + log1p(t) + sqrt(t) + 2^-t + 1 / (1 + A^1.5) "
+    "+ min(t, 1) + max(A, 1)^-1 + t % 2 + ceil(t / 9) - floor(t / 9) + if(t > 2 and not A == 3 or t < 1, 1, 0)"
+)
+EVERY_FEATURE = model(
+    ("0 -> A", _EVERY_FUNCTION),
+    ("0 -> A", "k", {"A": "poisson(20)"}),
+    ("A => B", "gamma(2, 1)"),
+    ("A => 0", "lognormal(0, 1)"),
+    ("2 A -> C", 0.02),
+    ("C => D", "weibull(2, 1)"),
+    ("C -> 0", 0.5),
+    species={"B": "binomial(40, 0.5)"},
+    parameters={"k": "uniform(0, 1)", "gain": 1},
+    formulas={"signal": "gain * (A + 2 * B)"},
+    events=[
+        {"every": 2.5, "set": {"A": "binomial(A, 0.5)"}},
+        {"when": "B > 30 and t > 1", "set": {"B": 0, "gain": 2}},
+    ],
+)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from gpu_stand_in import build_with_nvrtc, on_the_host
-from helpers import LEVEL, model, same_p
+from helpers import EVERY_FEATURE, LEVEL, model, same_p
 
 from delaysweep.harness import InputError, RunError, load_model, simulate, simulation
 from delaysweep.harness.cli import main
@@ -14,24 +14,15 @@ from delaysweep.kernels.ssa.backends import cpu_backend, cuda_backend, cuda_prob
 from delaysweep.kernels.ssa.cache import load_kernel
 from delaysweep.kernels.ssa.source import generate
 
-EVERY_FUNCTION = (
-    "abs(sin(t) * cos(t / 3)) + tanh(t) + exp(-t) + log(2 + t) + log1p(t) + sqrt(t) + 2^-t + 1 / (1 + A^1.5) "
-    "+ min(t, 1) + max(A, 1)^-1 + t % 2 + ceil(t / 9) - floor(t / 9) + if(t > 2 and not A == 3 or t < 1, 1, 0)"
-)
 MODELS = {
     "bursty": load_model("bursty", tau=3, alpha=2),
     "telegraph": load_model("telegraph", tau=3, sigma_on=1),
     "oscillator": load_model("oscillator", tau=2),
-    "queues that grow": model(("0 -> X", "90 / (1 + Y)"), ("X => Y", 3), ("Y -> 0", 9), ("Y => 0", "uniform(0, 1)")),
-    "everything": model(
-        ("0 -> A", EVERY_FUNCTION), ("0 -> A", "k", {"A": "poisson(20)"}), ("A => B", "gamma(2, 1)"),
-        ("A => 0", "lognormal(0, 1)"), ("2 A -> C", 0.02), ("C => D", "weibull(2, 1)"), ("C -> 0", 0.5),
-        species={"B": "binomial(40, 0.5)"},
-        parameters={"k": "uniform(0, 1)", "gain": 1},
-        formulas={"signal": "gain * (A + 2 * B)"},
-        events=[{"every": 2.5, "set": {"A": "binomial(A, 0.5)"}}, {"when": "B > 30 and t > 1", "set": {"B": 0, "gain": 2}}],
+    "queues that grow": model(
+        ("0 -> X", "90 / (1 + Y)"), ("X => Y", 3), ("Y -> 0", 9), ("Y => 0", "uniform(0, 1)")
     ),
-}  # fmt: skip
+    "everything": EVERY_FEATURE,
+}
 TIMES = [0, 1, 4.5, 8]
 
 

@@ -21,10 +21,26 @@ def assert_same(pmf, law, within=1e-9):
         ("bursty", {}, [60], 5.8543, 46.366, [0.269112, 0.079203, 0.073099], [0]),
         ("telegraph", {"tau": 20}, "steady", 1.8676, 12.761, [0.629094, 0.070373, 0.057791], [0]),
         ("telegraph", {}, "steady", 12.1395, 88.050, [0.056979, 0.037521, 0.041484], [0, 6]),
-        ("telegraph", {"tau": 200}, "steady", 18.6761, 135.961, [0.012359, 0.012438, 0.015925], [13]),
-        ("telegraph", {"sigma_on": 1, "sigma_off": 1, "rho": 20, "tau": 1}, "steady", 10, 66.767, [0.212585, 0.029598, 0.030444], [0, 16]),
+        (
+            "telegraph",
+            {"tau": 200},
+            "steady",
+            18.6761,
+            135.961,
+            [0.012359, 0.012438, 0.015925],
+            [13],
+        ),
+        (
+            "telegraph",
+            {"sigma_on": 1, "sigma_off": 1, "rho": 20, "tau": 1},
+            "steady",
+            10,
+            66.767,
+            [0.212585, 0.029598, 0.030444],
+            [0, 16],
+        ),
     ],
-)  # fmt: skip
+)
 def test_reference_values(name, values, time, mean, variance, first, modes):
     law = exact(load_model(name, **values), time)
     assert law.mean("N")[0] == pytest.approx(mean, abs=5.1e-5)
@@ -35,8 +51,11 @@ def test_reference_values(name, values, time, mean, variance, first, modes):
 
 @pytest.mark.parametrize(
     ("delay", "variance", "first", "modes"),
-    [("lognormal(1, sqrt(2))", 83.6, [0.0474, 0.0424, 0.0442], [0, 6]), ("lognormal(0, 2)", 82.9, [0.0430, 0.0440, 0.0451], [6])],
-)  # fmt: skip
+    [
+        ("lognormal(1, sqrt(2))", 83.6, [0.0474, 0.0424, 0.0442], [0, 6]),
+        ("lognormal(0, 2)", 82.9, [0.0430, 0.0440, 0.0451], [6]),
+    ],
+)
 def test_reference_values_for_random_delays(delay, variance, first, modes):
     network = model(*GENE, ("N => 0", f"120 + {delay}"), species={"Off": 1})
     law = exact(network, [2000])
@@ -86,12 +105,34 @@ def test_competing_exits_and_molecules_present_at_the_start():
 @pytest.mark.parametrize(
     "network",
     [
-        model(("A -> B", 0.5), ("B -> C", 1), ("C -> A", 2), ("B -> B + N", 3), ("C -> C + 2 N", 4), ("N => 0", 2), species={"A": 1}),
-        model(("A -> B + N", 1), ("B -> A", 2), ("B -> B + N", 1, {"N": "poisson(2)"}), ("N => 0", "gamma(3, 0.5)"), species={"A": 3}),
-        model(("0 -> G", "0.4 * (1 - G)"), ("G -> 0", 1), ("0 -> P", "9 * G"), ("P => Q", 0.5), ("Q => N", 1), ("N -> 0", 0.7), species={"Q": 2}),
+        model(
+            ("A -> B", 0.5),
+            ("B -> C", 1),
+            ("C -> A", 2),
+            ("B -> B + N", 3),
+            ("C -> C + 2 N", 4),
+            ("N => 0", 2),
+            species={"A": 1},
+        ),
+        model(
+            ("A -> B + N", 1),
+            ("B -> A", 2),
+            ("B -> B + N", 1, {"N": "poisson(2)"}),
+            ("N => 0", "gamma(3, 0.5)"),
+            species={"A": 3},
+        ),
+        model(
+            ("0 -> G", "0.4 * (1 - G)"),
+            ("G -> 0", 1),
+            ("0 -> P", "9 * G"),
+            ("P => Q", 0.5),
+            ("Q => N", 1),
+            ("N -> 0", 0.7),
+            species={"Q": 2},
+        ),
     ],
     ids=["three states", "three copies", "cascade"],
-)  # fmt: skip
+)
 @pytest.mark.parametrize("times", [[1, 2.2, 9], "steady"])
 def test_any_promoter_is_recognised(network, times):
     data, law = simulate(network, times, 100_000, seed=1), exact(network, times)

@@ -154,9 +154,15 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"# \xb5M\n" + MODEL.encode(), "Save it as UTF-8"), (b"", "empty"), (b"- 1", "`key: value`"), (b"a: &a [*a]", "alias"), (b" " * 3 * 2**20, "limit")],
+    [
+        (b"# \xb5M\n" + MODEL.encode(), "Save it as UTF-8"),
+        (b"", "empty"),
+        (b"- 1", "`key: value`"),
+        (b"a: &a [*a]", "alias"),
+        (b" " * 3 * 2**20, "limit"),
+    ],
     ids=range(5),
-)  # fmt: skip
+)
 def test_files_that_cannot_be_read_name_the_cause(tmp_path, content, cause):
     (path := tmp_path / "model.yaml").write_bytes(content)
     with pytest.raises(InputError, match=cause):

@@ -63,12 +63,16 @@ def test_boundaries_concentrations_locals_functions_and_rules(write, level):
     path = write(
         level,
         FunctionDefinitions=f'<functionDefinition id="half">{math("lambda(k, k / 2)")}</functionDefinition>',
-        Species=species("t", 'initialAmount="5"', boundary="true") + species("X", 'initialConcentration="15"', "false") + species("Y") + species("Z", amounts="false"),
+        Species=species("t", 'initialAmount="5"', boundary="true")
+        + species("X", 'initialConcentration="15"', "false")
+        + species("Y")
+        + species("Z", amounts="false"),
         Parameters='<parameter id="twice" constant="false"/>',
         InitialAssignments=f'<initialAssignment symbol="Y">{math("X + twice")}</initialAssignment>',
         Rules=f'<assignmentRule variable="twice">{math("2 * k")}</assignmentRule><assignmentRule variable="Z">{math("X")}</assignmentRule>',
-        Reactions=reaction("birth", "t", "Y", "k * half(t)", '<parameter id="k" value="4"/>') + reaction("death", "X", "", "X / 2"),
-    )  # fmt: skip
+        Reactions=reaction("birth", "t", "Y", "k * half(t)", '<parameter id="k" value="4"/>')
+        + reaction("death", "X", "", "X / 2"),
+    )
     data = simulate(path, [0, 2], 50_000, seed=1)
     assert data.mean("t_").tolist() == [5, 5]
     assert_mean(data, "Y", [21, 21 + 4 * 2.5 * 2])
@@ -96,9 +100,14 @@ def test_events_follow_the_standard(write):
 
 @pytest.mark.parametrize(
     ("formula", "value"),
-    [("piecewise(1, k < 2, 5, k < 4, 9)", 5), ("root(3, 8) + log(2, 8) + ln(exponentiale)", 6), ("-k^2 - -1", -8),
-     ("xor(k > 1, k > 2, k > 0) + (k != 3)", 1), ("tan(1) + sinh(1) - cosh(-k)", np.tan(1) + np.sinh(1) - np.cosh(3))],
-)  # fmt: skip
+    [
+        ("piecewise(1, k < 2, 5, k < 4, 9)", 5),
+        ("root(3, 8) + log(2, 8) + ln(exponentiale)", 6),
+        ("-k^2 - -1", -8),
+        ("xor(k > 1, k > 2, k > 0) + (k != 3)", 1),
+        ("tan(1) + sinh(1) - cosh(-k)", np.tan(1) + np.sinh(1) - np.cosh(3)),
+    ],
+)
 def test_math(write, formula, value):
     path = write(
         Parameters='<parameter id="p"/>',

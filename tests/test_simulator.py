@@ -95,9 +95,15 @@ def test_any_increasing_times_are_accepted(times):
 
 @pytest.mark.parametrize(
     ("times", "message"),
-    [([0, -3], "-3 is not a time"), ([2, 1], "in order"), ([], "at least one"), ("0:5", "first:last:count"),
-     ([np.nan], "nan is not a time"), ("0:1:999999999", "limit of 100,000")],
-)  # fmt: skip
+    [
+        ([0, -3], "-3 is not a time"),
+        ([2, 1], "in order"),
+        ([], "at least one"),
+        ("0:5", "first:last:count"),
+        ([np.nan], "nan is not a time"),
+        ("0:1:999999999", "limit of 100,000"),
+    ],
+)
 def test_bad_times_are_refused(times, message):
     with pytest.raises(InputError, match=message):
         simulate("constitutive", times)
@@ -199,9 +205,14 @@ def test_a_catalyst_keeps_its_clock_and_a_product_starts_a_new_one():
 
 @pytest.mark.parametrize(
     ("count", "law"),
-    [("poisson(3)", stats.poisson(3)), ("poisson(400)", stats.poisson(400)), ("binomial(9, 0.3)", stats.binom(9, 0.3)),
-     ("binomial(5000, 0.9)", stats.binom(5000, 0.9)), ("geometric(2)", stats.geom(1 / 3, -1))],
-)  # fmt: skip
+    [
+        ("poisson(3)", stats.poisson(3)),
+        ("poisson(400)", stats.poisson(400)),
+        ("binomial(9, 0.3)", stats.binom(9, 0.3)),
+        ("binomial(5000, 0.9)", stats.binom(5000, 0.9)),
+        ("geometric(2)", stats.geom(1 / 3, -1)),
+    ],
+)
 def test_initial_counts_may_be_drawn(count, law):
     assert_law(simulate(model(species={"X": count}), [0], PATHS, seed=1).counts("X")[0], law)
 
@@ -414,6 +425,10 @@ def test_with_no_seed_each_call_differs_and_can_be_repeated():
 def test_a_run_that_cannot_go_on_says_why(network, message):
     with pytest.raises(RunError, match=message):
         simulate(network, [100], 64, seed=1)
+
+
+def test_a_fast_start_that_dies_down_is_not_a_runaway():
+    assert simulate(model(("X -> 0", 1), species={"X": 10**7}), [10**6], 1).events == 10**7
 
 
 def test_max_events_is_exact_for_short_paths():

@@ -56,7 +56,9 @@ def test_results_tables_and_report(small):
         < results["accuracy.hellinger_histogram"].median() / 2
     )
     pd.testing.assert_frame_equal(pd.read_parquet(folder / "results.parquet"), results)
-    assert pd.read_csv(folder / "results.csv")["tau"].tolist() == pytest.approx(results["tau"].tolist(), rel=1e-14)
+    assert pd.read_csv(folder / "results.csv")["tau"].tolist() == pytest.approx(
+        results["tau"].tolist(), rel=1e-14
+    )
     laws = pd.read_parquet(folder / "distributions.parquet").groupby(["point", "stage", "species"])
     assert laws["probability"].sum().tolist() == pytest.approx([1] * 12 * 7)
     page = (folder / "report.html").read_text()
@@ -84,8 +86,11 @@ def test_mlflow_mirrors_the_folder_and_can_be_rebuilt(small, monkeypatch, tmp_pa
     assert main(["sync", str(folder)]) == 0
     copy = shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow*"))
     assert main(["sync", str(copy)]) == 0
-    for each in (folder, copy):
+    moved = shutil.copytree(folder, tmp_path / "moved")
+    assert main(["sync", str(moved)]) == 0
+    for each in (folder, copy, moved):
         client, (parent,), children = mlflow_runs(each, monkeypatch)
+        assert parent.info.artifact_uri.startswith(each.as_uri())
         assert parent.info.status == "FINISHED" and parent.data.metrics["failed"] == 0
         assert "figures/map.png" in [
             a.path for a in client.list_artifacts(parent.info.run_id, "figures")
@@ -305,9 +310,15 @@ def test_single_experiments_match_the_python_calls(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "shown"),
-    [("list", "random-delay"), ("show bursty", "geometric(b)"), ("check bimodality", "200 rows"), ("check autoregulation", "8 reactions"),
-     ("kernel lotka-volterra --device cuda", "@rawkernel"), ("bench ssa --cases B --seconds 0.01 --device cpu", "B bursty")],
-)  # fmt: skip
+    [
+        ("list", "random-delay"),
+        ("show bursty", "geometric(b)"),
+        ("check bimodality", "200 rows"),
+        ("check autoregulation", "8 reactions"),
+        ("kernel lotka-volterra --device cuda", "@rawkernel"),
+        ("bench ssa --cases B --seconds 0.01 --device cpu", "B bursty"),
+    ],
+)
 def test_other_commands(capsys, arguments, shown):
     assert main(arguments.split()) == 0
     assert shown in capsys.readouterr().out

@@ -3,10 +3,11 @@
 import json
 import math
 import signal
+import sqlite3
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -27,6 +28,8 @@ class Writer:
         self.client = MlflowClient(f"sqlite:///{quote(str(folder / 'mlflow.db'))}")
         found = self.client.get_experiment_by_name(parent.name)
         artifacts = (folder / "mlflow-artifacts").as_uri()
+        if found and found.artifact_location != artifacts:
+            _follow_move(folder / "mlflow.db", found.artifact_location, artifacts)
         self.experiment = (
             found.experiment_id if found else self.client.create_experiment(parent.name, artifacts)
         )
@@ -82,6 +85,13 @@ class Writer:
             [Metric(key, value, now, 0) for key, value in metrics.items() if math.isfinite(value)],
             [Param(key, str(value)[:_MAX_TEXT]) for key, value in params.items()],
         )
+
+
+def _follow_move(database: Path, old: str, new: str) -> None:
+    """MLflow keeps absolute paths, so a copied folder would write its artifacts to the original."""
+    with closing(sqlite3.connect(database)) as connection, connection:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
 
 
 @contextmanager

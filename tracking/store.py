@@ -76,7 +76,8 @@ def check_format(folder: Path) -> None:
         raise FolderError(f"'{folder}' is not a delaysweep output folder.") from None
     if version > FORMAT:
         raise FolderError(
-            f"'{folder}' has format {version}, and this delaysweep reads up to {FORMAT}. Upgrade it."
+            f"'{folder}' has format {version}, and this delaysweep reads up to {FORMAT}. "
+            "Upgrade it."
         )
 
 

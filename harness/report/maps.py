@@ -167,7 +167,7 @@ def _refined(inside: Callable[[int, int], bool], size: int) -> np.ndarray:
                 return region
             step //= 2
             region = region.repeat(2, axis=0).repeat(2, axis=1)[:-1, :-1]
-        wanted = ndimage.binary_dilation(region) & ~ndimage.binary_erosion(region, border_value=1)
+        wanted = ndimage.binary_dilation(region) != ndimage.binary_erosion(region, border_value=1)
 
 
 def _draw_curves(ax: Any, folder: Folder, model: Model, keys: list[str]) -> None:

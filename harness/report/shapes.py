@@ -18,7 +18,7 @@ def _examples(folder: Folder) -> list[tuple[Any, str]]:
     modes = folder.stages("modes")
     if len(rows) > _MAX_POINTS and modes:
         chosen = []
-        for name, alike in rows.groupby(f"{modes[0]}.type"):
+        for _, alike in rows.groupby(f"{modes[0]}.type"):
             # The middle one by the place of its last mode, so it is typical and not the best.
             places = alike[f"{modes[0]}.places"].map(lambda text: int(text.split()[-1]))
             chosen.append(alike.loc[places.sort_values(kind="stable").index[len(alike) // 2]])

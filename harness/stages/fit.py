@@ -36,7 +36,7 @@ def prepare(tasks: list[Task]) -> None:
 
 @cache
 def _warm_up() -> None:
-    """A tiny fit, so that importing torch and loading solvers is not charged to the first points."""
+    """A tiny fit, so that importing torch and loading solvers is charged to no point."""
     model = load_model("constitutive", rho=0.1)
     data = Distributions(np.array([np.inf]), {("N",): Tally.from_dense(np.ones((1, 3)))})
     fit_batch([model], [data], {"N": Name("N")}, [0], FitOptions(max_steps=1))

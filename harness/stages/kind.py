@@ -48,7 +48,7 @@ def in_groups(
     run: Callable[[list[Task]], Sequence[Output | InputError | RunError]],
     alike: Callable[[Settings], Hashable] | None = None,
 ) -> list[Output | Failure]:
-    """Run tasks that are `alike` together, or by default each alone, and turn errors to failures."""
+    """Run tasks that are `alike` together, or by default each alone. Errors become failures."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for index, task in enumerate(tasks):
         groups[alike(task.settings) if alike else index].append(index)

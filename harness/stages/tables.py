@@ -1,6 +1,6 @@
 """Distributions to and from the tidy tables that stages store."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ def table(columns: Mapping[str, Any]) -> pa.Table:
     return pa.table(dict(columns))
 
 
-def by_time(rows: Iterable[tuple[str, str, Sequence[float], Any]]) -> pa.Table:
+def by_time(rows: Iterable[tuple[str, str, np.ndarray, Any]]) -> pa.Table:
     """From (species, metric, times, values)."""
     species, metrics, times, values = zip(*rows, strict=True)
     lengths = [len(each) for each in times]

@@ -24,7 +24,7 @@ def exact_laws(
         upstream = network.upstream(names(*group))
         delayed = any(reaction.species in upstream for reaction in network.delayed)
         try:
-            if len(group) > 1 or not isinstance(group[0], Name):
+            if len(group) != 1 or not isinstance(group[0], Name):
                 raise InputError("with delays, only single species have an exact law here.")
             return Tally.from_dense(
                 promoter_law(recognise(network, group[0].name), parameters, times)

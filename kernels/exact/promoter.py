@@ -180,7 +180,7 @@ class _GeneratingFunction:
         return values
 
     def _generator(self, z: np.ndarray) -> np.ndarray:
-        """The promoter's generator [z, from, to], each birth weighted by its generating function."""
+        """The generator [z, from, to], with each birth weighted by its generating function."""
         born, generator = (
             self.structure.chain[0],
             self.switching + np.zeros((len(z), 1, 1), complex),

@@ -73,7 +73,7 @@ class Equation:
             (np.r_[target * moved, self.source], np.r_[columns, columns]),
         )
         self.flows = sparse.csr_array(entries, shape=(len(space), len(self.learnt)))
-        # Little's law: if each molecule stays for its whole delay, then on average f changes nothing.
+        # Little's law: if each molecule stays for its whole delay, f changes nothing on average.
         self.keeps_mean = [
             len(network.clocks(delayed.species)) == 1
             and all(r.change.get(delayed.species, 0) >= 0 for r in network.reactions)

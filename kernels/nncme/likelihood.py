@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
@@ -45,7 +46,8 @@ class Evaluation:
             self,
             loss=self.loss + sum(0.5 * gap.precision * gap.size**2 for gap in self.gaps),
             gradient=self.gradient + sum(gap.precision * gap.size * gap.slope for gap in self.gaps),
-            information=self.information + sum(gap.precision * np.outer(gap.slope, gap.slope) for gap in self.gaps),
+            information=self.information
+            + sum(gap.precision * np.outer(gap.slope, gap.slope) for gap in self.gaps),
         )
 
 
@@ -59,7 +61,7 @@ class Likelihood:
         self.marginals, self.histograms = [], []
         for observation in observations:
             marginal = equation.marginal(observation.quantity, len(observation.counts))
-            counts = np.zeros(marginal.shape[0])
+            counts = np.zeros(len(marginal.indptr) - 1)
             counts[: len(observation.counts)] = observation.counts
             if (impossible := np.flatnonzero(counts * (marginal.sum(axis=1) == 0))).size:
                 raise InputError(
@@ -85,7 +87,7 @@ class Likelihood:
     def evaluate(self, weights: np.ndarray, outputs: Answer) -> Evaluation:
         equation = self.equation
         f = np.concatenate([output[0] for output in outputs])
-        jacobian = (
+        jacobian: Any = (
             outputs[0][1] if len(outputs) == 1 else linalg.block_diag(*(o[1] for o in outputs))
         )
         rate = equation.rates(np.clip(f, -50.0, 50.0))
@@ -102,16 +104,20 @@ class Likelihood:
                 scores * np.maximum(counts.sum() * law, counts - 5 * np.sqrt(counts))[:, None]
             )
         gaps = []
-        for first, last, precision in zip(self.ends, self.ends[1:], self.mean_precisions, strict=False):
+        for first, last, precision in zip(
+            self.ends, self.ends[1:], self.mean_precisions, strict=False
+        ):
             if precision:
                 jumps, source = equation.learnt[first:last], equation.source[first:last]
                 learnt, plain, p = rate[jumps], equation.space.rate[jumps], probability[source]
                 slope = (learnt / (p @ learnt) - plain / (p @ plain)) @ sensitivity[source]
                 slope += (p * learnt) @ jacobian[first:last] / (p @ learnt)
-                gaps.append(Gap(np.log(p @ learnt / (p @ plain)), slope, precision))
+                gaps.append(Gap(float(np.log(p @ learnt / (p @ plain))), slope, precision))
         sound = np.isfinite(loss) and np.isfinite(information).all()
         loss = loss if sound else np.inf
-        return Evaluation(weights, rate, probability, jacobian, sensitivity, loss, gradient, information, gaps)
+        return Evaluation(
+            weights, rate, probability, jacobian, sensitivity, loss, gradient, information, gaps
+        )
 
     def p_value(self, probability: np.ndarray, freedom: float) -> float:
         """Pearson's test of the worst-fitted histogram, with sparse bins pooled."""

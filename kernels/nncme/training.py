@@ -169,7 +169,10 @@ def _train(
         steps,
         converged,
         float(equation.space.edge_mass(current.probability, current.rate).max()),
-        min(likelihood.p_value(current.probability, freedom), 1.0 if constrained or mean_p is None else mean_p),
+        min(
+            likelihood.p_value(current.probability, freedom),
+            1.0 if constrained or mean_p is None else mean_p,
+        ),
     )
 
 
@@ -186,7 +189,7 @@ def _littles_law_p(at: Evaluation, root: np.ndarray) -> float:
 def _newton(
     at: Evaluation, mean: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """The Cholesky factor of the curvature in units of the prior, the step, and its expected gain."""
+    """The curvature's Cholesky factor in units of the prior, the step, and its expected gain."""
     curvature = at.information * np.outer(scale, scale) + np.eye(len(scale))
     slope = at.gradient * scale + (at.weights - mean) / scale
     try:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
 
 import numba
@@ -36,8 +37,7 @@ def choose_backend(device: str) -> Backend:
     if device == "cpu":
         return cpu_backend()
     if (problem := cuda_problem()) is None:
-        import cupy
-
+        cupy = _cupy()
         properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
         return cuda_backend(cupy, properties["multiProcessorCount"], properties["totalGlobalMem"])
     if device == "cuda":
@@ -45,10 +45,13 @@ def choose_backend(device: str) -> Backend:
     return cpu_backend()
 
 
+def _cupy() -> Any:
+    return import_module("cupy")
+
+
 def gpu_names() -> list[str]:
     choose_backend("cuda")
-    from cupy.cuda import runtime
-
+    runtime = _cupy().cuda.runtime
     return [
         runtime.getDeviceProperties(i)["name"].decode() for i in range(runtime.getDeviceCount())
     ]
@@ -58,7 +61,7 @@ def gpu_names() -> list[str]:
 def cuda_problem() -> str | None:
     """Why there is no GPU to use, or None if there is one."""
     try:
-        import cupy
+        cupy = _cupy()
     except ImportError:
         return (
             "CuPy is not installed. Run `pip install '.[cuda12]'` or `pip install '.[cuda13]'` in "

@@ -21,9 +21,11 @@ whole: Any = np.int64
 absolute, ceil, floor, log1p, sqrt = np.fabs, np.ceil, np.floor, np.log1p, np.sqrt
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-device: Callable[[Any], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
+_INLINED: dict[str, Any] = {"forceinline": True, **_INNER}
+device: Callable[[Any], Any] = numba.njit(**_INLINED)
 # For code that runs once a path or less: compiled once, and not copied into each caller.
-seldom: Callable[[Any], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+seldom: Callable[[Any], Any] = numba.njit(**_INNER)
 kernel: Callable[[Any], Any] = numba.njit(nogil=True, cache=True, **_OPTIONS)
 
 

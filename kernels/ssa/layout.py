@@ -13,7 +13,7 @@ def _slots(count: int) -> range:
     return range(0, count * LANES, LANES)
 
 
-FIXED_SLOTS = 19
+FIXED_SLOTS = 20
 (
     NOW,
     LIMIT,  # the time that a step may not pass: the next timed event, or the end
@@ -26,6 +26,7 @@ FIXED_SLOTS = 19
     IDLE_STEPS,  # steps of thinning in which nothing happened
     CHECK_AT,  # the amount of work at which the pace is next checked
     CHECKED_TIME,
+    CHECKED_SPAN,  # the time that passed between the last two checks
     KEY,  # the counter of the path's random stream
     RETRY,  # set by a draw that was rejected
     LIVE,

@@ -152,7 +152,7 @@ class _Generator:
         return self.writer.value(reaction.propensity, self.locals | {TIME.name: "clock"})
 
     def ceiling(self) -> list[str]:
-        """Statements that set `total` to a bound on the total propensity from `since` to `until`."""
+        """Statements that bound the total propensity from `since` to `until`, as `total`."""
         scope = self.locals | {"<since>": "since", "<until>": "until"}
         lines = []
 
@@ -215,7 +215,7 @@ class _Generator:
         return [
             (index, clock)
             for index, clock in enumerate(self.clocks)
-            if len(clock.exits) > 1 or not self.is_constant(clock.exits[0].delay)
+            if len(clock.exits) != 1 or not self.is_constant(clock.exits[0].delay)
         ]
 
     @cached_property

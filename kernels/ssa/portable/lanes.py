@@ -3,6 +3,7 @@
 from ..cpu_primitives import atomic_add, int64, real
 from ..layout import (
     CHECK_AT,
+    CHECKED_SPAN,
     CHECKED_TIME,
     END,
     EVENTS,
@@ -46,6 +47,7 @@ def claim_path(
             n[i + POINT] = point
             n[i + ROW] = row
             n[i + SNAPSHOT] = 0
+            w[i + CHECKED_SPAN] = -1.0
             w[i + EVENTS] = 0.0
             w[i + IDLE_STEPS] = 0.0
             w[i + CHECK_AT] = earlier(PACE_INTERVAL, real(plan[MAX_EVENTS] + 1))
@@ -54,14 +56,16 @@ def claim_path(
 
 
 def check_pace(w: Memory, n: Memory, i: int, plan: Memory) -> None:
-    """Fail a path that is past its limit, or will be by the end at its recent pace."""
+    """Fail a path that is past its limit, or is not slowing and will be by the end."""
     done = w[i + EVENTS] + w[i + IDLE_STEPS]
     allowed = real(plan[MAX_EVENTS]) - done
     time_left = w[i + END] - w[i + NOW]
     time_taken = w[i + NOW] - w[i + CHECKED_TIME]
-    if (allowed < 0.0) | (PACE_INTERVAL * time_left > allowed * time_taken):
+    hurrying = time_taken <= 1.01 * w[i + CHECKED_SPAN]
+    if (allowed < 0.0) | (hurrying & (PACE_INTERVAL * time_left > allowed * time_taken)):
         n[i + FAULT] = TOO_MANY_EVENTS
     w[i + CHECKED_TIME] = w[i + NOW]
+    w[i + CHECKED_SPAN] = time_taken
     w[i + CHECK_AT] = done + earlier(PACE_INTERVAL, allowed + 1.0)
 
 
