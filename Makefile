@@ -22,5 +22,7 @@ lint: .venv/installed-dev$(comma)$(or $(EXTRAS),nvrtc)
 
 .venv/installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@# The pip that Python 3.11 and 3.12 bring cannot resolve torch's CUDA packages.
+	$(BIN)/pip install --quiet "pip>=25"
 	$(BIN)/pip install --constraint constraints.txt --editable ".$(if $(filter cpu,$*),,[$*])"
 	touch $@

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, ScalarNode
 
@@ -24,6 +25,21 @@ _BUILTIN = Path(__file__).parent / "builtin"
 
 class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_sections(cls, data: Any) -> Any:
+        """`events:` with its entries commented out means no events. A number may not be blank."""
+        if not isinstance(data, dict):
+            return data
+        sections = {
+            name
+            for name, info in cls.model_fields.items()
+            if info.default_factory or info.default == ""
+        }
+        return {
+            key: value for key, value in data.items() if value is not None or key not in sections
+        }
 
 
 S = TypeVar("S", bound=Schema)
@@ -129,9 +145,14 @@ def read_yaml(path: Path) -> tuple[Any, Origin]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{name}: the file is past the limit of {MAX_FILE_BYTES:,} bytes.")
-        return parse_yaml(path.read_bytes(), name)
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{name}: the file cannot be read ({error.strerror}).") from None
+    # Pasted from a web page, these look like spaces, and YAML takes them for letters.
+    if found := re.search(rb"^(?:[ -]*|[^#\n:]*:)\xc2\xa0", content, re.MULTILINE):
+        line = content.count(b"\n", 0, found.end()) + 1
+        raise InputError(f"{name}, line {line}: this has a non-breaking space. Type a plain one.")
+    return parse_yaml(content, name)
 
 
 def parse_yaml(text: bytes | str, name: str) -> tuple[Any, Origin]:

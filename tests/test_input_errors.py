@@ -52,6 +52,7 @@ def refusal(capsys, *arguments):
         ("rho: 2.5", "rho: 2 * rho", 4, "Break the circle"),
         ("rho: 2.5", "N: 2.5", 4, "Rename"),
         ("tau: 1e1", "rho: 3", 5, "Keep one"),
+        ("tau: ", "tau:\N{NO-BREAK SPACE}", 5, "non-breaking space"),
         ("  tau", "\ttau", 5, "spaces"),
         ("reactions:", "reaction:", 6, "Did you mean 'reactions'?"),
         ("rate: rho", "rate: Rho", 7, "Did you mean 'rho'?"),
@@ -76,7 +77,7 @@ def refusal(capsys, *arguments):
     ],
 )
 def test_bad_models(tmp_path, capsys, old, new, line, fix):
-    (path := tmp_path / "model.yaml").write_text(MODEL.replace(old, new))
+    (path := tmp_path / "model.yaml").write_text(MODEL.replace(old, new), "utf-8")
     message = refusal(capsys, "simulate", path, "--times", "1", "--out", tmp_path / "out")
     assert f"{path}, line {line}: " in message and fix in message
     assert not (tmp_path / "out").exists()
@@ -172,6 +173,11 @@ def test_files_that_cannot_be_read_name_the_cause(tmp_path, content, cause):
 def test_words_that_old_yaml_takes_for_booleans_are_names(tmp_path):
     (path := tmp_path / "model.yaml").write_text(MODEL.replace("rho", "on").replace("tau", "no"))
     assert load_model(path).parameters == {"on": 2.5, "no": 10}
+
+
+def test_an_empty_section_is_no_section(tmp_path):
+    (path := tmp_path / "model.yaml").write_text(f"description:\n{MODEL}events:\n")
+    assert load_model(path).network.events == ()
 
 
 def test_python_calls_raise_input_errors():

@@ -1,5 +1,6 @@
 """The distributions of a few points, and their course in time."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ..distributions import time_label
 from ..folder import Folder
 from ..plan import column_name
-from .style import BLUE, GREY, VERMILION, Drawn, literal, panels, shared_legend
+from .style import BLUE, GREY, VERMILION, Drawn, brief, literal, panels, shared_legend
 
 _MAX_POINTS, _MAX_SPECIES, _MAX_BINS = 6, 6, 150
 
@@ -16,7 +17,7 @@ def _examples(folder: Folder) -> list[tuple[Any, str]]:
     """Rows to show, with headings: all if they are few, else one of each type, else a spread."""
     rows = folder.ok[folder.ok["repeat"] == 0]
     modes = folder.stages("modes")
-    if len(rows) > _MAX_POINTS and modes:
+    if len(rows) > _MAX_POINTS and modes and rows[f"{modes[0]}.type"].nunique() > 1:
         chosen = []
         for _, alike in rows.groupby(f"{modes[0]}.type"):
             # The middle one by the place of its last mode, so it is typical and not the best.
@@ -32,25 +33,37 @@ def _heading(folder: Folder, row: Any, modes: list[str]) -> str:
     file = folder.study.file
     keys = [column_name(key) for key in (*file.design[row["block"]].vary, *file.cross)]
     values = [
-        f"{k} = {row[k]:.3g}" if isinstance(row[k], float) else f"{k} = {row[k]}" for k in keys[:3]
+        f"{k} = {row[k]:.3g}" if isinstance(row[k], float) else f"{k} = {brief(row[k])}"
+        for k in keys[:3]
     ]
     first = [f"point {row['point']}"] * (folder.run["rows"] > 1) + [
         f"type {row[f'{m}.type']}" for m in modes[:1]
     ]
-    return literal("\n".join(filter(None, [", ".join(first), ", ".join(values)])))
+    return literal(
+        "\n".join(
+            filter(
+                None,
+                [
+                    ", ".join(first),
+                    textwrap.fill(", ".join(v.replace(" ", "\xa0") for v in values), 40),
+                ],
+            )
+        )
+    )
 
 
 def _species(folder: Folder, row: Any, available: Any) -> list[str]:
     """What the study looks at, or else the last few species."""
     scored = [row[f"{stage}.species"] for stage in folder.stages("modes", "accuracy")]
     room = _MAX_SPECIES if folder.run["rows"] == 1 else 1
-    return list(dict.fromkeys(scored or available.unique()))[-room:]
+    return list(dict.fromkeys(scored))[:room] or list(available.unique())[-room:]
 
 
 def shapes_figure(folder: Folder) -> Drawn | None:
     if not (examples := _examples(folder)):
         return None
     table = folder.tidy("distributions", [row["point"] for row, _ in examples])
+    times = folder.tidy("by_time", [row["point"] for row, _ in examples])
     shown = [
         (row, heading, name)
         for row, heading in examples
@@ -65,21 +78,21 @@ def shapes_figure(folder: Folder) -> Drawn | None:
             & (table["species"] == name)
             & np.isfinite(table["count"])
         ]
-        time = laws["time"].max()
+        # A heading's type is the one at the time when the modes were counted.
+        counted = times[
+            (times["point"] == row["point"]) & times["stage"].isin(folder.stages("modes")[:1])
+        ]
+        time = (counted if len(counted) else laws)["time"].max()
         laws = laws[laws["time"] == time]
         ax.set(title=heading, xlabel=literal(f"{name}, {time_label(time)}"), ylabel="probability")
         if len(laws):
             _draw_laws(ax, folder, row, laws)
     shared_legend(figure)
-    many = folder.results["point"].nunique() > len(examples)
-    caption = (
-        "One typical point of each type that was found." if many and folder.stages("modes") else ""
-    )
+    caption = f"{len(examples)} of {folder.results['point'].nunique():,} points."
     if folder.stages("modes"):
-        caption += (
-            " Type I has one mode, at 1; II, at 0; III, above 1. Type IV has one at 0 and one more."
-        )
-    return Drawn("Distributions", caption or "At the last snapshot.", figure)
+        caption += " Type I has one mode, at 1; II, at 0; III, above 1."
+        caption += " Type IV has one at 0 and one more."
+    return Drawn("Distributions", caption, figure)
 
 
 def _draw_laws(ax: Any, folder: Folder, row: Any, laws: Any) -> None:

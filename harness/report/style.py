@@ -53,6 +53,11 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def brief(value: object) -> str:
+    text = str(value)
+    return text if len(text) <= 20 else f"{text[:9]}...{text[-8:]}"
+
+
 def scale_of(values: Any) -> Any:
     """Logarithmic for positive values that are spread more evenly so."""
     values = np.asarray(values, dtype=float)

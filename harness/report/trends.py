@@ -5,7 +5,7 @@ from itertools import cycle
 from ...kernels.parser import suggest
 from ..folder import Folder
 from ..plan import column_name
-from .style import GREY, Drawn, literal, panels, scale_of
+from .style import GREY, Drawn, brief, literal, panels, scale_of
 
 _MAX_SETTINGS = 4
 
@@ -31,11 +31,16 @@ def trends_figure(folder: Folder) -> Drawn | None:
     for ax, (metric, key) in zip(axes, [(m, k) for m in metrics for k in settings], strict=True):
         shown = rows[rows["block"].isin(blocks_of[key])].dropna(subset=[key, metric])
         numeric = shown[key].dtype.kind in "if"
-        ax.scatter(shown[key] if numeric else shown[key].map(literal), shown[metric], s=10)
+        ax.scatter(shown[key] if numeric else shown[key].astype(str), shown[metric], s=10)
         ax.set(xlabel=literal(key), ylabel=literal(metric))
         if len(shown):
             ax.set_yscale(scale_of(shown[metric]))
-        if len(shown) and numeric:
+        if not numeric:
+            labels = shown[key].astype(str).unique()
+            ax.set_xticks(
+                range(len(labels)), [literal(brief(label)) for label in labels], rotation=20
+            )
+        elif len(shown):
             ax.set_xscale(scale_of(shown[key]))
     return Drawn("Against what was varied", "Each mark is one row of the results.", figure)
 
