@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 
 import numpy as np
 
@@ -66,9 +68,11 @@ def measure(label, model, baseline=None, times=TIMES):
     while True:
         began = time.perf_counter()
         data = simulate(model, times, paths, seed=1, device="cpu", threads=1)
-        if (seconds := time.perf_counter() - began) > 0.3:
+        if (seconds := time.perf_counter() - began) > 0.2:
             break
-        paths *= 4
+        paths *= 3
+    again = partial(simulate, model, times, paths, seed=1, device="cpu", threads=1)
+    seconds = min(seconds, *timeit.repeat(again, number=1, repeat=2))
     cost = seconds / data.events * 1e9
     ratio = f"{cost / baseline:5.1f}x" if baseline else ""
     print(f"{label:52}{cost:7.2f} ns/event {ratio:6}  compiled in {compiling:4.1f} s", flush=True)

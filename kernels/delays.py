@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .errors import RunError
 from .expressions import Call, Expr, draws, evaluate
 from .laws import LAWS, Law
 from .network import Parameters
@@ -64,9 +65,16 @@ def _is_linear(expr: Expr) -> bool:
 
 def sample(expr: Expr, values: dict[str, Any], rng: np.random.Generator) -> Any:
     """Many independent values of an expression, or its one value if it has no draws."""
-    return evaluate(
-        expr, values, lambda law, *args: law.method("rvs", args)(size=_SAMPLES, random_state=rng)
-    )
+
+    def draw(law: Law, *arguments: Any) -> np.ndarray:
+        try:
+            return law.method("rvs", arguments)(size=_SAMPLES, random_state=rng)
+        except ValueError:
+            raise RunError(
+                f"a law that needs {law.rule} can be given others by this model."
+            ) from None
+
+    return evaluate(expr, values, draw)
 
 
 def mean_delay(delay: Expr, parameters: Parameters) -> tuple[float, bool]:

@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 from helpers import assert_law, model
@@ -180,6 +182,7 @@ def test_projection_of_a_nonlinear_network(times):
         ("oscillator", [5], "no exact law for Y in 'oscillator'"),
         (model(("0 -> N", "1 / (1 + N)"), ("N => 0", 1)), [5], "feeds back"),
         (model(("0 -> N", 1), ("2 N -> 0", 1), ("N => 0", 1)), [5], "feeds back"),
+        (model(("0 -> P", 1), ("P => N", 1), ("N -> P", 1)), [5], "feeds back"),
         (model(("0 -> N", "t"), ("N => 0", 1)), [5], "depend on time"),
         (model(("0 -> N", "k"), parameters={"k": "gamma(2, 1)"}), [5], "for each cell"),
         (model(("0 -> N", 1), events=[{"when": "N > 2", "set": {"N": 0}}]), [5], "events"),
@@ -197,3 +200,21 @@ def test_a_species_with_no_law_is_refused_beside_one_that_has():
     assert law.mean("A") == 0
     with pytest.raises(NoExactLaw, match="cannot leave"):
         law.pmf("B")
+
+
+def test_whatever_law_is_recognised_in_a_random_network_is_right():
+    """Recognition must never take a loop, a second source or a shared clock for a plain chain."""
+    rng, checked = random.Random(1), set()
+    extras = [
+        ("N -> A", 0.6), ("N -> 0", 0.5), ("N => 0", 1.1), ("N => A", 1.1), ("A => 0", 0.4), ("A -> 0", 0.5), ("0 -> N", 1),
+        ("A -> N", 0.5), ("N -> N + A", 0.3), ("A -> A + N", 0.4), ("N => 0", "uniform(0, 2)"), ("A + N -> A", 0.3),
+    ]  # fmt: skip
+    for chosen in [*((extra,) for extra in extras), *(rng.sample(extras, 2) for _ in range(25))]:
+        network = model(("0 -> A", 2), ("A => N", 0.7), *chosen, species={"A": 2})
+        try:
+            law = exact(network, [3], observe=["N"])
+        except NoExactLaw:
+            continue
+        assert_law(simulate(network, [3], 50_000, seed=1).counts("N")[0], law.pmf("N")[0])
+        checked.add(frozenset(chosen))
+    assert len(checked) >= 3

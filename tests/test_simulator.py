@@ -438,6 +438,18 @@ def test_max_events_is_exact_for_short_paths():
         simulate(decay, [1000], 100, max_events=9)
 
 
+def test_a_formula_with_endless_values_stops_at_a_limit(monkeypatch):
+    monkeypatch.setattr("delaysweep.kernels.ssa.collector.MAX_TALLY_ENTRIES", 1000)
+    varied = model(("0 -> X", "k"), parameters={"k": "uniform(0, 1)"}, formulas={"rate": "2 * k"})
+    with pytest.raises(RunError, match="MAX_TALLY_ENTRIES"):
+        simulate(varied, [1], 5000)
+
+
+def test_too_large_a_network_is_refused_at_once():
+    with pytest.raises(InputError, match="limit of 2,000"):
+        simulate(model(*((f"0 -> X{k}", 1) for k in range(1001))), [1])
+
+
 def test_too_many_trajectories_are_refused_at_once():
     with pytest.raises(InputError, match="limit of 500,000,000"):
         simulate("telegraph", "0:1:1000", 10**9, trajectories=True)

@@ -22,6 +22,11 @@ SMALL = {"design.points": 6, "simulate.paths": 2000}
 COMMAND = [sys.executable, "-m", "delaysweep.harness"]
 
 
+def interruptible():
+    """Tests that are run in the background inherit a SIGINT that is ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def untimed(results):
     return results.drop(columns=[name for name in results if name.endswith(".seconds")])
 
@@ -120,7 +125,7 @@ def test_changing_the_fit_does_not_simulate_again_and_the_resolved_study_is_the_
 def test_ray_gives_the_same_results_after_an_interruption(small, tmp_path, monkeypatch):
     settings = [part for key, value in SMALL.items() for part in ("--set", f"{key}={value}")]
     command = [*COMMAND, "run", "bimodality", "--workers", "2", "--out", tmp_path, *settings]
-    driver = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    driver = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible)
     while not list(tmp_path.glob("store/batch-*")) and driver.poll() is None:
         time.sleep(0.02)
     started = psutil.Process(driver.pid).children(recursive=True)
@@ -234,7 +239,10 @@ def test_a_failed_point_is_a_row_and_text_stays_text(tmp_path, capsys, monkeypat
         "name": hostile,
         "model": network,
         "design": [block],
-        "stages": {"simulate": {"times": [5, 50], "paths": 100}, "modes": None},
+        "stages": {
+            "simulate": {"times": [5, 50], "paths": 100, "observe": ["X", "X + X"]},
+            "modes": None,
+        },
     }
     monkeypatch.chdir(tmp_path)
     results = run_study(study, workers=0, progress=False)
@@ -331,7 +339,11 @@ def test_ctrl_c_stops_a_long_simulation():
         "simulate('constitutive', [4e7], 10**6, device='cpu')"
     )
     child = subprocess.Popen(
-        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        [sys.executable, "-c", script],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=interruptible,
     )
     child.stdout.readline()
     time.sleep(0.5)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import signal
 import sqlite3
 import sys
@@ -73,7 +74,8 @@ class Writer:
 
     def _create(self, run: Run, tags: dict[str, str]) -> str:
         tags = {
-            key: value[:_MAX_TEXT] for key, value in {**tags, **run.tags, _KEY: run.key}.items()
+            _safe(key): value[:_MAX_TEXT]
+            for key, value in {**tags, **run.tags, _KEY: run.key}.items()
         }
         return self.client.create_run(self.experiment, tags=tags, run_name=run.name).info.run_id
 
@@ -82,9 +84,18 @@ class Writer:
         self.client.log_batch(
             run_id,
             # MLflow would turn an infinity into 1.8e308.
-            [Metric(key, value, now, 0) for key, value in metrics.items() if math.isfinite(value)],
-            [Param(key, str(value)[:_MAX_TEXT]) for key, value in params.items()],
+            [
+                Metric(_safe(key), value, now, 0)
+                for key, value in metrics.items()
+                if math.isfinite(value)
+            ],
+            [Param(_safe(key), str(value)[:_MAX_TEXT]) for key, value in params.items()],
         )
+
+
+def _safe(key: str) -> str:
+    """One key that MLflow rejects, such as `mean.A + B`, would lose its whole batch."""
+    return re.sub(r"[^\w.-]", "_", key)[:250]
 
 
 def _follow_move(database: Path, old: str, new: str) -> None:

@@ -18,6 +18,7 @@ from .tables import describe, table
 
 
 def offers(settings: Settings) -> Mapping[str, Expr]:
+    generate(settings.model.network)
     observed = quantities(settings.model.network, settings.options.observe)
     groups(observed, settings.options.joint)
     if settings.options.times == "steady":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import InputError, NoExactLaw
-from ..expressions import Expr, Name, names
+from ..expressions import TIME, Expr, Name, names
 from ..network import Network, Parameters
 from ..state_space import require_master_equation
 from ..tally import Tally
@@ -21,6 +21,8 @@ def exact_laws(
 
     def law(group: tuple[Expr, ...]) -> Tally:
         require_master_equation(network)
+        if TIME.name in names(*group):
+            raise InputError("it is a formula of the time.")
         upstream = network.upstream(names(*group))
         delayed = any(reaction.species in upstream for reaction in network.delayed)
         try:

@@ -57,7 +57,8 @@ def recognise(network: Network, species: str) -> Structure:
         lags.insert(0, feeder.delay)
     births = [reaction for reaction in others if chain[0] in reaction.touches]
     promoter = network.upstream(name for reaction in births for name in reaction.reads)
-    if promoter.intersection(chain) or species not in network.species_names:
+    recycled = any(decay.touches.intersection(chain[:-1]) for decay in decays)
+    if recycled or promoter.intersection(chain) or species not in network.species_names:
         raise InputError(
             f"the count of {species} feeds back on its own production or removal, so its "
             "molecules are not independent."

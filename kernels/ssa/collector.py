@@ -14,6 +14,7 @@ from . import layout
 from .launch import Job
 
 MAX_TRAJECTORY_VALUES = 5 * 10**8
+MAX_TALLY_ENTRIES = 10**7
 _MAX_DENSE_CELLS = 2**22
 
 
@@ -78,6 +79,12 @@ class Collector:
                     parts.append(tally)
                     if len(parts) >= 16:
                         parts[:] = [Tally.merge(parts)]
+                    if len(parts[0].weight) > MAX_TALLY_ENTRIES:
+                        self.job.failures[point] = (
+                            f"a histogram is past the limit of {MAX_TALLY_ENTRIES:,} distinct values "
+                            "over all times (MAX_TALLY_ENTRIES). Use fewer times, or leave formulas "
+                            "with continuous values out of `observe`."
+                        )
         with self.lock:
             self.events += events
 

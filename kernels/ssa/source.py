@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from ..errors import InputError
 from ..expressions import TIME, Expr, Name, Number, call, draws, names
 from ..network import Network, Reaction
 from ..triggers import timed_trigger
@@ -16,6 +17,9 @@ from . import layout
 from .bounds import bound
 from .clocks import Clock, plan_clocks
 from .writer import LOOPING_LAWS, Writer
+
+# Compiling takes about a minute at this size, and grows faster than it.
+MAX_NETWORK_SIZE = 2000
 
 _PACKAGE = __name__.rpartition(".")[0]
 _PRIMITIVES = (
@@ -83,6 +87,14 @@ class Program:
 
 @lru_cache(maxsize=64)
 def generate(network: Network) -> Program:
+    size = (
+        len(network.species) + len(network.reactions) + len(network.delayed) + len(network.events)
+    )
+    if size > MAX_NETWORK_SIZE:
+        raise InputError(
+            f"the model has {size:,} species, reactions and events, past the simulator's limit of "
+            f"{MAX_NETWORK_SIZE:,} (MAX_NETWORK_SIZE). Use a smaller one."
+        )
     return _Generator(network).program()
 
 
