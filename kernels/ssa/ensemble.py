@@ -1,5 +1,6 @@
 """Simulating many points x paths, chunk by chunk, and reducing each chunk where it was made."""
 
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from .backends import Backend
 from .collector import Collector, Ensemble, Request
 from .launch import Job, Workspace
 from .source import generate
+
+_TRIAL_PATHS, _TRIAL_STEPS = 256, 4000
+_SECONDS_FOR_A_THREAD = 0.003
 
 
 @dataclass(frozen=True)
@@ -37,20 +41,30 @@ def simulate_points(
     job = _job(network, points, times, request, backend)
     collector = Collector(job, request, times)
     total = len(points) * request.paths
-    threads = min(request.threads or backend.max_threads, backend.max_threads, -(-total // 64))
-    largest = max(64, backend.max_samples // (len(job.program.recorded) * len(times)))
-    # Equal chunks, and as many for each thread.
-    rows = -(-total // (threads * -(-total // (largest * threads))))
-    firsts = iter(range(0, total, rows))
+    threads = min(request.threads or backend.max_threads, backend.max_threads)
+    largest = max(layout.LANES, backend.max_samples // (len(job.program.recorded) * len(times)))
     backend.launcher(job.program)
+    done = 0
+    if threads > 1:
+        # Threads slow a short run down, so a few paths first show how long this one is.
+        trial, began = min(total, largest, _TRIAL_PATHS), time.perf_counter()
+        if result := Workspace(job, trial).run(0, trial, _TRIAL_STEPS):
+            done, seconds = trial, (time.perf_counter() - began) * (total - trial) / trial
+            threads = min(threads, 1 + int(seconds / _SECONDS_FOR_A_THREAD))
+            collector.add(0, *result)
+    left = max(total - done, 1)
+    threads = min(threads, -(-left // layout.LANES))
+    # Equal chunks, and as many for each thread.
+    rows = -(-left // (threads * -(-left // (largest * threads))))
+    firsts = iter(range(done, total, rows))
 
     def work() -> None:
         workspace = Workspace(job, rows)
         for first in firsts:
-            samples, events = workspace.run(first, min(rows, total - first))
-            if job.cancelled.is_set() or len(job.failures) == len(points):
+            result = workspace.run(first, min(rows, total - first))
+            if result is None or len(job.failures) == len(points):
                 return
-            collector.add(first, samples, events)
+            collector.add(first, *result)
 
     if threads == 1:
         work()

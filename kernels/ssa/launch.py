@@ -36,6 +36,10 @@ class Job:
     cancelled: Event = field(default_factory=Event)
 
 
+class _QueueFull(Exception):
+    pass
+
+
 class Workspace:
     """The memory that one thread, or one GPU, runs chunks in."""
 
@@ -48,15 +52,22 @@ class Workspace:
         self.shared = [xp.asarray(array.ravel()) for array in (job.table, job.stops, job.buckets)]
         self.capacity = _FIRST_CAPACITY
 
-    def run(self, first: int, rows: int) -> tuple[Any, np.ndarray]:
-        """Samples [output, row, snapshot] of paths from `first`, and each point's event count."""
-        while (events := self._attempt(first, rows)) is None:
-            self.capacity *= 2
-        size = self.outputs * rows * self.snapshots
-        return self.samples[:size].reshape(self.outputs, rows, self.snapshots), events
+    def run(self, first: int, rows: int, steps: int | None = None) -> tuple[Any, np.ndarray] | None:
+        """Samples [output, row, snapshot] of paths from `first`, and each point's event count.
 
-    def _attempt(self, first: int, rows: int) -> np.ndarray | None:
-        """Gives None when a queue fills. Paths have their own streams, so a rerun is the same."""
+        Gives None if the job is cancelled, or if `steps` is given and is not enough.
+        """
+        while True:
+            try:
+                events = self._attempt(first, rows, steps)
+                break
+            except _QueueFull:
+                # Paths have their own streams, so they come out the same when run again.
+                self.capacity *= 2
+        samples = self.samples[: self.outputs * rows * self.snapshots]
+        return None if events is None else (samples.reshape(self.outputs, rows, -1), events)
+
+    def _attempt(self, first: int, rows: int, most_steps: int | None) -> np.ndarray | None:
         job, program, backend = self.job, self.job.program, self.job.backend
         xp = backend.xp
         stride = program.queue_rows * self.capacity + _QUEUE_PADDING
@@ -81,7 +92,7 @@ class Workspace:
         queues, exits = xp.full(lanes * stride, np.inf), xp.zeros((lanes, ledger))
         counters = xp.zeros(at.TOTAL_EVENTS + len(job.seeds), np.uint64)
         arrays = plan, counters, points.ravel(), *self.shared, queues, exits.ravel(), self.samples
-        steps = max(1, _SLOT_STEPS_PER_LAUNCH // program.slot_count)
+        steps = most_steps or max(1, _SLOT_STEPS_PER_LAUNCH // program.slot_count)
 
         while not job.cancelled.is_set():
             for point in list(job.failures):
@@ -92,18 +103,20 @@ class Workspace:
             self.launch(block, lanes, steps, *arrays)
             if not plan[at.PAUSE]:
                 if not slot(at.LIVE).any():
+                    return backend.to_host(counters[at.TOTAL_EVENTS :]).astype(np.int64)
+                if most_steps:
                     break
                 continue
             faulty = backend.to_host(slots.transpose(0, 2, 1)[slot(at.FAULT) != 0])
             for lane in faulty[np.argsort(faulty[:, at.ROW // at.LANES])]:
                 fault, point = lane[at.FAULT // at.LANES], int(lane[at.POINT // at.LANES])
                 if fault == at.QUEUE_FULL and self.capacity < at.MAX_CLOCKS:
-                    return None
+                    raise _QueueFull
                 if point not in job.failures:
                     job.failures[point] = _describe(job, fault, point, lane.view(np.float64))
             slot(at.FAULT)[:] = 0
             plan[at.PAUSE] = 0
-        return backend.to_host(counters[at.TOTAL_EVENTS :]).astype(np.int64)
+        return None
 
 
 def _aligned_zeros(xp: Any, size: int) -> Any:
