@@ -77,7 +77,10 @@ class Collector:
                 tally = self._tally(point, [columns[index] for index in group], group)
                 with self.lock:
                     parts.append(tally)
-                    if len(parts) >= 16:
+                    if (
+                        len(parts) >= 16
+                        or sum(len(part.weight) for part in parts) > MAX_TALLY_ENTRIES
+                    ):
                         parts[:] = [Tally.merge(parts)]
                     if len(parts[0].weight) > MAX_TALLY_ENTRIES:
                         self.job.failures[point] = (
