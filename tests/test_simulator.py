@@ -333,6 +333,13 @@ def test_a_million_molecules():
     assert abs(simulate(clocked, [0.1], 1, seed=1).mean("Y")[0] - 50_000) < 5 * np.sqrt(47_500)
 
 
+def test_long_queues_give_the_same_paths_together_as_alone():
+    crowded = model(("X => Y", "uniform(0, 2)"), ("Y -> 0", 0), species={"X": "poisson(16380)"})
+    many, one = (simulate(crowded, [1], paths, seed=1, trajectories=True) for paths in (300, 1))
+    assert many.trajectories("Y")[0] == one.trajectories("Y")[0]
+    assert_law(many.counts("Y")[0], stats.poisson(8190))
+
+
 def test_hundreds_of_reactions():
     """Independent molecules on a ring of 100 species, against the matrix exponential."""
     from scipy.linalg import expm

@@ -12,7 +12,7 @@ from . import layout as at
 from .backends import Backend
 from .source import Program
 
-_FIRST_CAPACITY = 64
+_FIRST_CAPACITY, _LONG_QUEUE = 64, 2**13
 # Keeps the lanes' queues, whose sizes are powers of two, out of one another's cache sets.
 _QUEUE_PADDING = 8
 # A launch returns after about this much work, so that Ctrl-C and faults are seen promptly.
@@ -37,7 +37,7 @@ class Job:
 
 
 class _QueueFull(Exception):
-    pass
+    """Its argument is the row of the path."""
 
 
 class Workspace:
@@ -61,9 +61,12 @@ class Workspace:
             try:
                 events = self._attempt(first, rows, steps)
                 break
-            except _QueueFull:
+            except _QueueFull as full:
                 # Paths have their own streams, so they come out the same when run again.
                 self.capacity *= 2
+                if rows > 1 and self.capacity > _LONG_QUEUE:
+                    # That path alone finds the size needed, or the limit, far sooner than all.
+                    self.run(first + full.args[0], 1, steps)
         samples = self.samples[: self.outputs * rows * self.snapshots]
         return None if events is None else (samples.reshape(self.outputs, rows, -1), events)
 
@@ -111,7 +114,7 @@ class Workspace:
             for lane in faulty[np.argsort(faulty[:, at.ROW // at.LANES])]:
                 fault, point = lane[at.FAULT // at.LANES], int(lane[at.POINT // at.LANES])
                 if fault == at.QUEUE_FULL and self.capacity < at.MAX_CLOCKS:
-                    raise _QueueFull
+                    raise _QueueFull(int(lane[at.ROW // at.LANES]))
                 if point not in job.failures:
                     job.failures[point] = _describe(job, fault, point, lane.view(np.float64))
             slot(at.FAULT)[:] = 0
