@@ -84,9 +84,9 @@ class Collector:
                         parts[:] = [Tally.merge(parts)]
                     if len(parts[0].weight) > MAX_TALLY_ENTRIES:
                         self.job.failures[point] = (
-                            f"a histogram is past the limit of {MAX_TALLY_ENTRIES:,} distinct values "
-                            "over all times (MAX_TALLY_ENTRIES). Use fewer times, or leave formulas "
-                            "with continuous values out of `observe`."
+                            f"a histogram is past the limit of {MAX_TALLY_ENTRIES:,} distinct "
+                            "values over all times (MAX_TALLY_ENTRIES). Use fewer times, or leave "
+                            "formulas with continuous values out of `observe`."
                         )
         with self.lock:
             self.events += events
