@@ -111,7 +111,7 @@ class _Planner:
         options += [
             f"{s}.{k}" for b in file.design for s, e in b.stages.items() for k in e if k != "model"
         ]
-        shown, point = dict.fromkeys(options), 0
+        shown, crossings, point = dict.fromkeys(options), designs.grid(crossed), 0
         for index, block in enumerate(file.design):
             for key in block.vary.keys() & file.cross.keys():
                 raise self.origin.error(
@@ -124,10 +124,12 @@ class _Planner:
                 drawn = designs.grid(axes[index])
             else:
                 drawn = designs.random(axes[index], block.points or 0, file.seed, index)
+            fixed = fixed_values(self.study, index)
             for values in drawn:
-                for others in designs.grid(crossed):
-                    given = fixed_values(self.study, index)
-                    given |= {k: (v, ("design", index, "vary", k)) for k, v in values.items()}
+                for others in crossings:
+                    given = fixed | {
+                        k: (v, ("design", index, "vary", k)) for k, v in values.items()
+                    }
                     given |= {k: (v, ("cross", k)) for k, v in others.items()}
                     yield from self._point(point, index, given, shown)
                     point += 1
@@ -172,16 +174,25 @@ class _Planner:
         columns = {"model": model.name}
         columns |= {column_name(k): v for k, v in model.parameter_values().items()}
         columns |= {column_name(k): v for k, (v, _) in values.items() if k in model.species}
-        written = model.to_dict()
+        written = digest(model.to_dict())
+        # What each stage runs with is the same in every repeat, bar a seed of its own.
+        chosen = {}
+        for name in self.stages:
+            options, identity = self._stage_options(name, block, given)
+            own = self._own_model(name, block, values)
+            chosen[name] = (
+                own or model,
+                options,
+                [digest(own.to_dict()) if own else written, identity],
+            )
         for repeat in range(self.file.repeats):
             steps: dict[str, Step] = {}
             for name, stage in self.stages.items():
-                options, identity = self._stage_options(name, block, given)
+                stage_model, options, identity = chosen[name]
                 if repeat and getattr(options, "seed", None) is not None:
                     options = options.model_copy(update={"seed": options.seed + repeat})
                 source = steps[stage.source] if stage.source else None
-                own = self._own_model(name, block, values)
-                settings = Settings(stage.kind, own or model, options, source and source.settings)
+                settings = Settings(stage.kind, stage_model, options, source and source.settings)
                 if (work := same_work(settings)) not in self._checked:
                     with self.origin.at("stages", name):
                         stage.kind.offers(settings)
@@ -189,7 +200,6 @@ class _Planner:
                 inputs: dict[str, Sequence[Step]] = {"source": [source]} if source else {}
                 if source and source.inputs:
                     inputs["root"] = source.inputs["source"]
-                identity = [digest(own.to_dict() if own else written), identity]
                 gpu = stage.kind is KINDS["simulate"] and options.device == "cuda"
                 steps[name] = make_step(
                     name, stage.kind.stage, settings, identity, inputs, self.file.seed, repeat, gpu

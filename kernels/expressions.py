@@ -120,6 +120,11 @@ def draws(expr: Expr) -> list[Call]:
     return [node for node in walk(expr) if isinstance(node, Call) and node.op in LAWS]
 
 
+def is_discrete_draw(expr: Expr) -> bool:
+    """Whether `expr` is one draw from a discrete law, and nothing more."""
+    return isinstance(expr, Call) and draws(expr) == [expr] and LAWS[expr.op].discrete
+
+
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """Apply `rule` to every node, leaves first."""
     if isinstance(expr, Call):

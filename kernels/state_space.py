@@ -15,7 +15,7 @@ from scipy.sparse import csgraph
 
 from .delays import mean_delay
 from .errors import InputError
-from .expressions import Call, Expr, Name, draws, evaluate
+from .expressions import Expr, Name, draws, evaluate, is_discrete_draw
 from .laws import LAWS
 from .network import Network, Parameters, Reaction
 
@@ -207,9 +207,9 @@ def _burst_chance(
 
     if not draws(size):
         return np.where(or_more, at_source(size) >= made, at_source(size) == made)
-    if not (isinstance(size, Call) and draws(size) == [size] and LAWS[size.op].discrete):
+    if not is_discrete_draw(size):
         raise InputError("a master equation needs each burst to be a number or one discrete law.")
-    law, arguments = LAWS[size.op], [at_source(argument) for argument in size.args]
+    law, arguments = LAWS[draws(size)[0].op], [at_source(argument) for argument in size.args]
     # With fixed arguments, each size is worked out once.
     sizes, back = (
         (made, ...) if any(map(np.ndim, arguments)) else (np.arange(made.max(initial=0) + 1), made)

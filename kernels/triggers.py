@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from .errors import InputError
-from .expressions import TIME, Call, Expr, call, names, rewrite, walk
+from .expressions import COMPARISONS, TIME, Call, Expr, call, names, rewrite, walk
 
 # `t > 10` turns true this much after 10, which is later than the snapshot at 10.
 _JUST_AFTER, _JUST_AFTER_ZERO = 1 + 1e-10, 1e-150
@@ -16,11 +16,7 @@ def timed_trigger(trigger: Expr, species: Collection[str]) -> tuple[Expr, list[E
     moments: list[Expr] = []
 
     def at_moments(node: Expr) -> Expr:
-        if not (
-            isinstance(node, Call)
-            and node.op in ("<", "<=", ">", ">=", "==", "!=")
-            and TIME in node.args
-        ):
+        if not (isinstance(node, Call) and node.op in COMPARISONS and TIME in node.args):
             return node
         op, moment = node.op, node.args[1]
         if moment == TIME:

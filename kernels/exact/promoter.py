@@ -16,9 +16,10 @@ from scipy import integrate
 
 from ..delays import ShiftedLaw, as_shifted_law
 from ..errors import InputError
-from ..expressions import Call, Expr, draws, evaluate, names
+from ..expressions import Expr, draws, evaluate, is_discrete_draw, names
 from ..laws import LAWS
 from ..network import Network, Parameters, Reaction
+from ..ssa.layout import NUDGE
 from ..state_space import OUTSIDE, StateSpace, explore, initial_counts
 from ..stationary import SteadySolver
 
@@ -67,8 +68,7 @@ def recognise(network: Network, species: str) -> Structure:
         raise InputError(f"the species that control the production of {species} have delays too.")
     originals = tuple(r for r in network.reactions if r in births or r.touches & promoter)
     for _, size in (burst for reaction in births for burst in reaction.bursts):
-        one_law = isinstance(size, Call) and draws(size) == [size] and LAWS[size.op].discrete
-        if names(size) & network.changing or (draws(size) and not one_law):
+        if names(size) & network.changing or (draws(size) and not is_discrete_draw(size)):
             raise InputError("each burst must be a number or one discrete law of the parameters.")
     return Structure(
         network,
@@ -135,7 +135,7 @@ class _GeneratingFunction:
 
         # How long ago each link's first molecules would have reached the end of the chain.
         lags = [float(evaluate(lag, parameters)) for lag in structure.lags]
-        since = times[:, None] * (1 + 1e-11) - np.cumsum([0.0, *lags[::-1]])[::-1]
+        since = times[:, None] * NUDGE - np.cumsum([0.0, *lags[::-1]])[::-1]
         counts = initial_counts(structure.network, parameters)
         self.initial = [
             (counts[name], [0.0 if age < 0 else self.lifetime.survival(age) for age in ages])

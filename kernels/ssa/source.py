@@ -18,7 +18,7 @@ from .bounds import bound
 from .clocks import Clock, plan_clocks
 from .writer import LOOPING_LAWS, Writer
 
-# Compiling takes about a minute at this size, and grows faster than it.
+# The time to compile grows faster than the network does.
 MAX_NETWORK_SIZE = 2000
 
 _PACKAGE = __name__.rpartition(".")[0]
@@ -150,15 +150,12 @@ class _Generator:
     def fault(self, message: str) -> int:
         return self.faults.setdefault(message, layout.FIRST_OWN_FAULT + len(self.faults))
 
-    def is_constant(self, expr: Expr) -> bool:
-        return not names(expr) & self.network.changing and not draws(expr)
-
     def loops(self, expr: Expr) -> bool:
         return any(draw.op in LOOPING_LAWS for draw in draws(expr))
 
     def may_be_negative(self, reaction: Reaction) -> bool:
         """The host has already checked constant rates."""
-        return not self.is_constant(reaction.rate)
+        return not self.writer.is_constant(reaction.rate)
 
     def propensity(self, reaction: Reaction) -> str:
         return self.writer.value(reaction.propensity, self.locals | {TIME.name: "clock"})
@@ -227,7 +224,7 @@ class _Generator:
         return [
             (index, clock)
             for index, clock in enumerate(self.clocks)
-            if len(clock.exits) != 1 or not self.is_constant(clock.exits[0].delay)
+            if len(clock.exits) != 1 or not self.writer.is_constant(clock.exits[0].delay)
         ]
 
     @cached_property

@@ -1,7 +1,7 @@
 """Expressions as kernel source. Users' names never appear: every value is a numbered slot."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ..expressions import (
     COMPARISONS,
@@ -84,7 +84,7 @@ class Writer:
             return repr(expr.value) if math.isfinite(expr.value) else repr(expr.value).upper()
         if isinstance(expr, Name) and expr.name in scope:
             return scope[expr.name]
-        if self._is_constant(expr, scope):
+        if self.is_constant(expr, scope):
             return self.constant(expr)
         if isinstance(expr, Name):
             return "larger(w[i + NOW], 0.0)" if expr == TIME else f"w[i + {self.slots[expr.name]}]"
@@ -109,7 +109,7 @@ class Writer:
         return f"{_FUNCTIONS.get(op, op)}({', '.join(args)})"
 
     def _condition(self, expr: Expr, scope: Mapping[str, str], early: bool) -> str:
-        if isinstance(expr, Call) and not self._is_constant(expr, scope):
+        if isinstance(expr, Call) and not self.is_constant(expr, scope):
             if expr.op in COMPARISONS:
                 left, right = (self._value(arg, scope, early) for arg in expr.args)
                 return f"({left} {expr.op} {right})"
@@ -122,7 +122,7 @@ class Writer:
         value = self.constant(expr) if isinstance(expr, Number) else self._value(expr, scope, early)
         return f"({value} != 0.0)"
 
-    def _is_constant(self, expr: Expr, scope: Mapping[str, str]) -> bool:
+    def is_constant(self, expr: Expr, scope: Collection[str] = ()) -> bool:
         varying = any(name in self._changing or name in scope for name in names(expr))
         return not varying and not draws(expr)
 
