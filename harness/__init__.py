@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .exact_laws import exact
     from .fitting import fit
     from .model import load_model
+    from .nncme_files import load_nncme
     from .running import run_study
     from .simulation import simulate
 
@@ -19,6 +20,7 @@ __all__ = [
     "exact",
     "fit",
     "load_model",
+    "load_nncme",
     "run_study",
     "simulate",
 ]
@@ -27,6 +29,7 @@ _MODULES = {
     "exact": "exact_laws",
     "fit": "fitting",
     "load_model": "model",
+    "load_nncme": "nncme_files",
     "run_study": "running",
     "simulate": "simulation",
 }

@@ -137,7 +137,7 @@ def list_command(args: Namespace) -> None:
     for kind in ("models", "studies"):
         print(f"{kind}:")
         for name in builtin_names(kind):
-            print(f"  {name:16}{read_yaml(find_file(kind, name))[0]['description']}")
+            print(f"  {name:20}{read_yaml(find_file(kind, name))[0]['description']}")
 
 
 def show_command(args: Namespace) -> None:

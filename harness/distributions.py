@@ -110,6 +110,10 @@ class Samples(Distributions):
     _trajectories: np.ndarray | None = field(default=None)
 
     @property
+    def start(self) -> str:
+        return "steady" if self.burn_in and not self.steady else "initial"
+
+    @property
     def has_trajectories(self) -> bool:
         return self._trajectories is not None
 

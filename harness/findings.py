@@ -2,7 +2,24 @@
 
 from typing import Any
 
+import numpy as np
+
+from .fitting import MISFIT
 from .folder import Folder
+from .tradeoffs import tradeoffs, verdicts
+
+_RIVALS = {
+    "hellinger_histogram": "the histogram",
+    "hellinger_smoothed": "the smoothed histogram",
+    "hellinger_untrained": "the untrained closure",
+}
+_SCORES = ("hellinger", *_RIVALS, "noise_floor")
+_STOPS = {
+    "converged": "converged",
+    "max_steps": "ran out of steps",
+    "stalled": "stalled",
+    "diverged": "diverged",
+}
 
 
 def study_metrics(folder: Folder) -> dict[str, float]:
@@ -14,7 +31,7 @@ def study_metrics(folder: Folder) -> dict[str, float]:
             scores = label_scores(results[f"{stage}.bimodal"], results[f"{stage}.exact_bimodal"])
             metrics |= {f"{stage}.{name}": value for name, value in scores.items()}
     for stage in folder.stages("accuracy"):
-        for name in ("hellinger", "hellinger_histogram", "hellinger_untrained", "noise_floor"):
+        for name in _SCORES:
             if f"{stage}.{name}" in results:
                 metrics[f"{stage}.median_{name}"] = float(results[f"{stage}.{name}"].median())
     return metrics
@@ -44,33 +61,70 @@ def sentences(folder: Folder) -> list[str]:
                 line += f" of the {metrics[f'{stage}.scored']:,.0f} that have one"
             line += f" (F1 {metrics[f'{stage}.f1']:.2f})." if f"{stage}.f1" in metrics else "."
         lines.append(line)
+    if (table := tradeoffs(folder)) is not None:
+        lines += verdicts(table)
     for stage in folder.stages("accuracy"):
-        median = {
-            key.split("median_")[1]: v
-            for key, v in metrics.items()
-            if key.startswith(f"{stage}.median_")
-        }
-        names = {"exact": "the exact law", "simulated": "a larger simulation"}
-        reference = " or ".join(
-            names[each] for each in results[f"{stage}.reference"].dropna().unique()
-        )
-        line = f"{stage}: the median Hellinger distance to {reference} is {median['hellinger']:.2g}"
-        if "hellinger_untrained" in median:
-            others = {
-                "the histogram": "hellinger_histogram",
-                "the untrained closure": "hellinger_untrained",
-            }
-            line += " for the NN-CME, against " + " and ".join(
-                f"{median[key]:.2g} for {name}" for name, key in others.items() if key in median
-            )
-        if "noise_floor" in median:
-            line += f"; the simulation's own noise is {median['noise_floor']:.2g}"
-        lines.append(f"{line}.")
-    for stage in folder.stages("fit"):
-        if doubtful := int((results[f"{stage}.p_value"] < 1e-4).sum()):
+        lines += _accuracy(results, stage, pooled=table is None)
+    for stage in folder.stages("propensity"):
+        if f"{stage}.max_error" in results:
+            errors = results[f"{stage}.max_error"]
             lines.append(
-                f"{stage}: {doubtful:,} fits do not match their samples (p_value below 0.0001)."
+                f"{stage}: over the counts judged, the learnt propensity is within "
+                f"{errors.median():.1%} of the exact one at the median point, and "
+                f"{errors.max():.1%} at the worst."
             )
-        if stopped := int(results[f"{stage}.converged"].eq(False).sum()):
-            lines.append(f"{stage}: {stopped:,} fits did not converge.")
+    for stage in folder.stages("fit"):
+        lines += _training(results, stage)
     return lines
+
+
+def _accuracy(results: Any, stage: str, pooled: bool) -> list[str]:
+    """Medians over all rows mean little when their numbers of paths differ."""
+    scores = {name: results[f"{stage}.{name}"] for name in _SCORES if f"{stage}.{name}" in results}
+    names = {"exact": "the exact law", "simulated": "a larger simulation"}
+    reference = " or ".join(names[each] for each in results[f"{stage}.reference"].dropna().unique())
+    species = " and ".join(results[f"{stage}.species"].dropna().unique())
+    line = f"{stage}: the median Hellinger distance of {species} to {reference} is "
+    line += f"{scores['hellinger'].median():.2g}"
+    if fitted := "hellinger_untrained" in scores:
+        others = [
+            f"{scores[key].median():.2g} for {name}"
+            for key, name in _RIVALS.items()
+            if key in scores
+        ]
+        line += f" for the NN-CME, against {' and '.join(others)}"
+    if "noise_floor" in scores:
+        line += f"; the simulation's own noise is {scores['noise_floor'].median():.2g}"
+    lines = [f"{line}."] * pooled
+    if fitted and (
+        worse := (scores["hellinger"] > scores.get("hellinger_histogram", np.inf)).sum()
+    ):
+        lines.append(f"{stage}: in {_rows(worse)} the NN-CME is further off than the histogram.")
+    if "noise_floor" in scores and (
+        close := (scores["hellinger"] < 2 * scores["noise_floor"]).sum()
+    ):
+        lines.append(
+            f"{stage}: in {_rows(close)} the distance is under twice the reference's own noise, "
+            "which inflates it. Raise reference_paths."
+        )
+    return lines
+
+
+def _training(results: Any, stage: str) -> list[str]:
+    lines = []
+    if f"{stage}.closure" in results:
+        for closure, rows in results.groupby(f"{stage}.closure"):
+            stops = rows[f"{stage}.stop"].value_counts()
+            ends = ", ".join(f"{count:,} {_STOPS[stop]}" for stop, count in stops.items())
+            seconds = rows[f"{stage}.seconds"].mean()
+            lines.append(f"{stage}: a {closure} fit took {seconds:.2g} s on average; {ends}.")
+    if doubtful := (results[f"{stage}.p_value"] < MISFIT).sum():
+        lines.append(
+            f"{stage}: in {_rows(doubtful)} the fit does not match its samples (p_value below "
+            f"{MISFIT:g})."
+        )
+    return lines
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * int(count > 1)}"

@@ -1,84 +1,24 @@
 """`fit`: a neural-network master equation trained on samples."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from ..kernels.errors import InputError, RunError
 from ..kernels.expressions import Expr, Name, names
 from ..kernels.network import Network
-from ..kernels.nncme.equation import Observation, representable
+from ..kernels.nncme import closures
+from ..kernels.nncme.equation import representable
+from ..kernels.nncme.problem import Fit, Observation, Problem, Settings
 from ..kernels.parser import suggest
-from ..kernels.tally import Tally
 from .distributions import Distributions, Samples
 from .document import Origin
 from .model import Model, ModelLike, load_model
-from .options import ExactOptions, FitOptions, quantities
+from .nncme import NNCME
+from .options import FitOptions, quantities
 
-if TYPE_CHECKING:
-    from ..kernels.nncme.training import Fit
-
-_STEADY_ONLY = "NN-CMEs are trained and solved at steady state only. Use times: steady."
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NNCME:
-    """A trained master equation."""
-
-    model: Model
-    quantities: Mapping[str, Expr]
-    _fit: "Fit"
-
-    @property
-    def diagnostics(self) -> dict[str, Any]:
-        """The metrics of the `fit` stage."""
-        fit = self._fit
-        return {
-            "states": len(fit.probability),
-            "edge_mass": fit.edge_mass,
-            "steps": fit.steps,
-            "converged": bool(fit.converged),
-            "chosen_penalty": fit.penalty,
-            "degrees_of_freedom": fit.freedom,
-            "p_value": fit.fit_p,
-        }
-
-    def solve(self, times: Any = "steady", trained: bool = True) -> Distributions:
-        """With `trained=False`, each delay is first-order decay with the same mean."""
-        if Origin("solve").validate(ExactOptions, {"times": times}).times != "steady":
-            raise InputError(_STEADY_ONLY)
-        probability = self._fit.probability if trained else self._fit.untrained
-        tallies = {
-            (name,): Tally.from_dense((self._fit.equation.marginal(expr) @ probability)[None])
-            for name, expr in self.quantities.items()
-        }
-        return Distributions(np.array([np.inf]), tallies)
-
-    def spread(self, name: str) -> np.ndarray:
-        """Independent one-sigma changes [k, count] in the logarithm of a species' law."""
-        marginal = self._fit.equation.marginal(self.quantities[name])
-        return (marginal @ self._fit.spread).T / (marginal @ self._fit.probability + 1e-300)
-
-    def propensity(self, species: str, time: Any = "steady") -> np.ndarray:
-        """The learnt rate of a species' delayed exits by count, averaged over the other species."""
-        if time != "steady":
-            raise InputError(_STEADY_ONLY)
-        equation, probability = self._fit.equation, self._fit.probability
-        clocked = [delayed.species for delayed in equation.space.network.delayed]
-        if species not in clocked:
-            raise InputError(f"'{species}' has no => reaction. {suggest(species, clocked)}")
-        jumps = np.concatenate(
-            [j for j, name in zip(equation.jumps, clocked, strict=True) if name == species]
-        )
-        rate = np.bincount(equation.space.source[jumps], self._fit.rate[jumps], len(probability))
-        marginal, weight = equation.marginal(species), probability + 1e-300
-        with np.errstate(invalid="ignore"):
-            return (marginal @ (weight * rate)) / (marginal @ weight)
-
-    def __repr__(self) -> str:
-        return f"<NNCME of '{self.model.name}' on {len(self._fit.probability):,} states>"
+# A fit whose p_value is below this does not match its samples.
+MISFIT = 1e-4
 
 
 def fit(
@@ -87,30 +27,48 @@ def fit(
     *,
     observe: Sequence[str] | Mapping[str, str] | None = None,
     closure: str = "smooth",
-    width: int = 4,
+    start: str | None = None,
+    width: int | None = None,
+    max_steps: int | None = None,
     penalty: float | None = None,
-    max_steps: int = 100,
+    learning_rate: float | Sequence[tuple[int, float]] | None = None,
+    output_scale: float | None = None,
+    box: Mapping[str, int] | None = None,
     seed: int | None = None,
+    device: str = "auto",
 ) -> NNCME:
-    """Train an NN-CME on steady-state samples. It sees the model's reactions and the samples only.
+    """Train an NN-CME. It sees the model's reactions and the samples only, and warns if it is bad.
 
     Args:
-        data: What `simulate(model, times="steady")` gives.
+        data: What `simulate` gives, in time or at steady state.
         observe: The histograms to train on. By default, all in `data` that can inform the fit.
+        closure: "smooth", or "paper" for the published network, loss and optimiser.
+        start: "initial" or "steady". By default, as the samples started.
         width: The number of tanh units.
-        penalty: How strongly the closure is held to a parabola in log count. By default the
-            data choose it.
-        seed: Sets the hidden layer's first weights. The default is 0.
+        penalty: For "smooth": how strongly the closure is held to a parabola in log count. By
+            default the data choose it.
+        learning_rate: For "paper": Adam's rate, or a list of (steps, rate).
+        output_scale: For "paper": the propensity that a unit of the network's output stands for.
+        box: The largest count of some species to begin with. It grows if it must.
+        seed: Sets the first weights. The default is 0.
+        device: For "paper" in time: "cpu", "cuda", or "auto" for a GPU when torch has one.
     """
     given = {name: value for name, value in locals().items() if name not in ("model", "data")}
-    options = Origin("fit").validate(FitOptions, given)
     if not isinstance(data, Samples):
         raise InputError("fit: `data` must be samples, such as `simulate` gives.")
+    options = Origin("fit").validate(FitOptions, given | {"start": start or data.start})
     (result,) = fit_batch(
         [load_model(model)], [data], data.quantities, [options.seed or 0], options
     )
     if isinstance(result, InputError | RunError):
         raise result
+    facts = result.diagnostics
+    if facts["p_value"] < MISFIT or facts["stop"] in ("diverged", "stalled"):
+        warnings.warn(
+            f"this NN-CME may be poor: its p_value against the samples is {facts['p_value']:.2g}, "
+            f"and training ended as '{facts['stop']}' after {facts['steps']} steps.",
+            stacklevel=2,
+        )
     return result
 
 
@@ -118,8 +76,10 @@ def training_targets(
     network: Network, available: Mapping[str, Expr], options: FitOptions, steady: bool
 ) -> dict[str, Expr]:
     """The quantities to train on, given those that the data hold."""
-    if not steady:
-        raise InputError(_STEADY_ONLY)
+    if steady and network.depends_on_time:
+        raise InputError("the model depends on time, so it has no steady state to train on.")
+    for name in (name for name in options.box or () if name not in network.species_names):
+        raise InputError(f"box: '{name}' is not a species. {suggest(name, network.species_names)}")
     usable = {name: e for name, e in available.items() if names(e) <= {*network.species_names}}
     if options.observe is None:
         # A promoter's states follow from its own reactions, and would only dilute the test of fit.
@@ -145,27 +105,40 @@ def fit_batch(
     seeds: Sequence[int],
     options: FitOptions,
 ) -> list[NNCME | InputError | RunError]:
-    """The models share a network, and the data hold histograms of the `available` quantities."""
-    from ..kernels.nncme.training import Fit, Problem, Settings, train_steady
-
-    network = models[0].network
-    targets = training_targets(network, available, options, data[0].steady)
+    """The models share a network, and the data hold the `available` quantities at the same times."""
+    network, steady = models[0].network, data[0].steady
+    targets = training_targets(network, available, options, steady)
     problems = [
         Problem(
             model.parameters,
-            tuple(Observation.of(expr, samples.tally(name)) for name, expr in targets.items()),
+            samples.times,
+            tuple(Observation(expr, samples.tally(name).dense()) for name, expr in targets.items()),
+            options.start == "steady" and not steady,
             seed,
         )
         for model, samples, seed in zip(models, data, seeds, strict=True)
     ]
-    fits = train_steady(
-        network, problems, Settings(options.width, options.penalty, options.max_steps)
-    )
+    chosen = {name: getattr(options, name) for name in Settings.__dataclass_fields__}
+    chosen["device"] = _torch_device(options.device) if uses_gpu(options, steady) else "cpu"
+    fits = closures.train(options.closure, network, problems, Settings(**chosen))
     solved = solved_quantities(network, available, targets)
     return [
         NNCME(model, solved, result) if isinstance(result, Fit) else result
         for model, result in zip(models, fits, strict=True)
     ]
+
+
+def uses_gpu(options: Any, steady: bool) -> bool:
+    return options.closure == "paper" and not steady
+
+
+def _torch_device(device: str) -> str:
+    import torch
+
+    found = device != "cpu" and torch.cuda.is_available()
+    if device == "cuda" and not found:
+        raise InputError("device 'cuda' cannot be used: torch finds no GPU. Choose device 'cpu'.")
+    return "cuda" if found else "cpu"
 
 
 def solved_quantities(

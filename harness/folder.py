@@ -15,9 +15,10 @@ from .study import Study, load_study
 class Folder:
     STUDY = "resolved-study.yaml"
     RUN = "run.json"
+    TRADEOFFS = "tradeoffs.csv"
     # What a run writes beside `store/`.
     NAMES = (
-        *(STUDY, RUN, "report.html", "figures", "mlflow.db", "mlflow-artifacts"),
+        *(STUDY, RUN, TRADEOFFS, "report.html", "figures", "mlflow.db", "mlflow-artifacts"),
         *(f"{name}.{kind}" for name in ("results", *TIDY_TABLES) for kind in ("parquet", "csv")),
     )
 

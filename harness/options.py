@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool, ValidationInfo, field_validator
 
 from ..kernels.errors import InputError
 from ..kernels.expressions import Call, Expr, Name, walk
@@ -16,6 +16,7 @@ from .document import Schema
 
 MAX_SNAPSHOTS = 100_000
 MAX_PATHS = 10**10
+MAX_STEPS = 10_000
 
 
 def _times(value: Any) -> tuple[float, ...] | str:
@@ -98,13 +99,48 @@ class SimulateOptions(ExactOptions):
     threads: Annotated[Whole, Field(ge=1)] | None = None
 
 
+def _schedule(value: Any) -> Any:
+    def is_rate(rate: Any) -> bool:
+        return isinstance(rate, int | float) and not isinstance(rate, bool) and 0 < rate < 1e300
+
+    def is_phase(phase: Any) -> bool:
+        pair = isinstance(phase, list | tuple) and len(phase) == 2
+        return pair and type(phase[0]) is int and 0 < phase[0] <= MAX_STEPS and is_rate(phase[1])
+
+    phases = isinstance(value, list | tuple) and value and all(map(is_phase, value))
+    if not (value is None or is_rate(value) or phases):
+        raise ValueError(
+            "write a rate above 0, or a list of [steps, rate], such as [[7, 0.25], [8, 0.12]]."
+        )
+    return value
+
+
+Schedule = Annotated[float | tuple[tuple[int, float], ...] | None, BeforeValidator(_schedule)]
+
+
 class FitOptions(Schema):
     observe: Observe = None
-    closure: Literal["smooth"] = "smooth"
-    width: Annotated[Whole, Field(ge=0, le=64)] = 4
+    closure: Literal["smooth", "paper"] = "smooth"
+    start: Literal["initial", "steady"] | None = None
+    width: Annotated[Whole, Field(ge=0, le=1024)] | None = None
+    max_steps: Annotated[Whole, Field(ge=1, le=MAX_STEPS)] | None = None
     penalty: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
-    max_steps: Annotated[Whole, Field(ge=1, le=10_000)] = 100
+    learning_rate: Schedule = None
+    output_scale: Annotated[float, Field(gt=0)] | None = None
+    box: dict[str, Annotated[Whole, Field(ge=0, le=10**9)]] | None = None
     seed: Seed | None = None
+    device: Device = "auto"
+
+    @field_validator("width")
+    @classmethod
+    def _suits_closure(cls, width: int | None, others: ValidationInfo) -> int | None:
+        closure = others.data.get("closure")
+        least, most = (0, 64) if closure == "smooth" else (1, 1024)
+        if width is not None and not least <= width <= most:
+            raise ValueError(
+                f"the {closure} closure has from {least} to {most} units, not {width}."
+            )
+        return width
 
 
 class ModesOptions(Schema):
@@ -114,6 +150,11 @@ class ModesOptions(Schema):
 
 class AccuracyOptions(ModesOptions):
     reference_paths: Paths | None = None
+    smoothed: StrictBool = False
+
+
+class PropensityOptions(ModesOptions):
+    max_count: Annotated[Whole, Field(ge=1)] | None = None
 
 
 def time_array(times: tuple[float, ...] | str) -> np.ndarray:

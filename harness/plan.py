@@ -117,6 +117,9 @@ class _Planner:
                 raise self.origin.error(
                     ("cross", key), f"block {index + 1} varies this too. Keep one of the two."
                 )
+            for key in (key for key in block.parameters if "." in key):
+                message = "this is not a parameter. Put a stage's options under `stages`."
+                raise self.origin.error(("design", index, "parameters", key), message)
             for name in block.stages.keys() - self.stages.keys():
                 message = f"the study has no such stage. {suggest(name, self.stages)}"
                 raise self.origin.error(("design", index, "stages", name), message)
@@ -200,9 +203,17 @@ class _Planner:
                 inputs: dict[str, Sequence[Step]] = {"source": [source]} if source else {}
                 if source and source.inputs:
                     inputs["root"] = source.inputs["source"]
-                gpu = stage.kind is KINDS["simulate"] and options.device == "cuda"
+                gpu = stage.kind.on_gpu(settings) and options.device == "cuda"
                 steps[name] = make_step(
-                    name, stage.kind.stage, settings, identity, inputs, self.file.seed, repeat, gpu
+                    name,
+                    stage.kind.stage,
+                    settings,
+                    identity,
+                    inputs,
+                    self.file.seed,
+                    repeat,
+                    gpu,
+                    stage.kind.stack(settings),
                 )
             for key in shown:
                 name, _, option = key.partition(".")
@@ -236,8 +247,8 @@ class _Planner:
         """The checked options, and what of them can change the results."""
         kind = self.stages[name].kind
         fields = kind.options.model_fields
-        # `fit` may name another model, which is loaded with the study and is not an option.
-        apart = ("model",) if kind is KINDS["fit"] else ()
+        # A stage's own model is loaded with the study, and is not an option.
+        apart = ("model",) if kind.takes_model else ()
         entries: Given = {k: (v, ()) for k, v in self.placement.items() if k in fields}
         entries |= {
             k: (v, ("stages", name, k))

@@ -10,10 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..tracking.store import Store, unpack, write_atomically
+from ..tracking.files import write_atomically
+from ..tracking.store import Store, unpack
 from .plan import Job
 
-TIDY_TABLES = ("distributions", "by_time", "joint", "trajectories")
+TIDY_TABLES = ("distributions", "by_time", "joint", "trajectories", "training", "propensities")
 # A longer tidy table is written as Parquet only.
 MAX_CSV_ROWS = 100_000
 
@@ -26,12 +27,21 @@ def result_row(job: Job, store: Store) -> dict[str, Any]:
             errors.append(f"{step.name}: {record.error}")
         elif record is not None:
             values = record.metrics | {"seconds": record.seconds}
+            if step.stage.kind == "fit":
+                values["record"] = step.key
             metrics |= {f"{step.name}.{name}": value for name, value in values.items()}
     key = hashlib.sha256(" ".join(f"{step.name} {step.key}" for step in job.steps).encode())
     head = {"point": job.point, "repeat": job.repeat, "status": "failed" if errors else "ok"}
     head |= {"error": " ".join(errors), "block": job.block}
     columns = {name: _cell(value) for name, value in job.columns.items()}
     return head | columns | metrics | {"key": key.hexdigest()[:16]}
+
+
+def loss_curves(job: Job, store: Store) -> dict[str, list[float]]:
+    """By stage."""
+    fits = [step for step in job.steps if step.stage.kind == "fit" and step.key in store.records]
+    tables = {step.name: store.load(step.key).tables.get("training") for step in fits}
+    return {name: unpack(data)["loss"].to_pylist() for name, data in tables.items() if data}
 
 
 def _cell(value: Any) -> Any:
@@ -62,7 +72,7 @@ def results_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 def write_results(folder: Path, frame: pd.DataFrame, jobs: list[Job], store: Store) -> None:
     write_atomically(folder / "results.parquet", lambda path: frame.to_parquet(path, index=False))
-    _write_csv(folder / "results.csv", frame)
+    write_csv(folder / "results.csv", frame)
     parts: dict[str, list[pa.Table]] = defaultdict(list)
     # Stage by stage, which is the order that the records lie in.
     for position in range(len(jobs[0].steps)):
@@ -86,7 +96,7 @@ def write_results(folder: Path, frame: pd.DataFrame, jobs: list[Job], store: Sto
             parquet, lambda path, table=table: pq.write_table(table, path, compression="zstd")
         )
         if table.num_rows <= MAX_CSV_ROWS:
-            _write_csv(csv, table.to_pandas())
+            write_csv(csv, table.to_pandas())
 
 
 def _labelled(table: pa.Table, job: Job, stage: str) -> pa.Table:
@@ -95,7 +105,7 @@ def _labelled(table: pa.Table, job: Job, stage: str) -> pa.Table:
     return table
 
 
-def _write_csv(path: Path, frame: pd.DataFrame) -> None:
+def write_csv(path: Path, frame: pd.DataFrame) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
     safe = frame.copy()

@@ -25,14 +25,15 @@ from ..sweeps.ray_pool import ray_pool
 from ..sweeps.scheduler import Scheduler
 from ..sweeps.stages import digest
 from ..tracking import provenance
+from ..tracking.files import write_text
 from ..tracking.mirror import Mirror
-from ..tracking.store import FolderError, Store, claim, write_text
+from ..tracking.store import FolderError, Store, claim
 from .document import Origin, Schema
 from .folder import Folder
 from .mirroring import child_run, finish_mirror, parent_run
 from .options import Device, Whole
 from .plan import Job, plan_study
-from .results import result_row, results_frame, write_results
+from .results import loss_curves, result_row, results_frame, write_results
 from .study import Study, StudyLike, load_study
 
 
@@ -111,7 +112,7 @@ def execute(study: Study, out: str | Path | None, options: RunOptions) -> Folder
 
                 def finished(index: int) -> None:
                     rows[index] = result_row(jobs[index], store)
-                    mirror.add(child_run(rows[index], run))
+                    mirror.add(child_run(rows[index], run, loss_curves(jobs[index], store)))
                     bar.update()
 
                 scheduler = Scheduler(

@@ -45,11 +45,12 @@ class Curve(Schema):
 
 
 class Plot(Schema):
-    """Columns of the results, by their labels, against one more."""
+    """Columns of the results, by their labels, against one more. `blocks` count from 0."""
 
     title: str
     x: str
     y: dict[str, str] = Field(min_length=1)
+    blocks: list[Whole] | None = None
 
 
 class ReportEntry(Schema):

@@ -82,3 +82,18 @@ def mean_delay(delay: Expr, parameters: Parameters) -> tuple[float, bool]:
     if law := as_shifted_law(delay, parameters):
         return law.mean(), True
     return float(np.mean(sample(delay, dict(parameters), np.random.default_rng(0)))), False
+
+
+def atoms(delay: Expr, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+    """Ages and their probabilities: a fine discrete form of the delay's law, with the same mean."""
+    law = as_shifted_law(delay, parameters)
+    if law is None:
+        drawn = sample(delay, dict(parameters), np.random.default_rng(0))
+        ages, counts = np.unique(drawn, return_counts=True)
+        return ages, counts / counts.sum()
+    if law.law is None:
+        return np.array([law.shift]), np.ones(1)
+    edges = np.unique(np.r_[0.0, np.geomspace(1e-12, 0.1, 1024), np.linspace(0.1, 1, 2048)])
+    ages = law.law.method("isf", law.arguments)((edges[1:] + edges[:-1]) / 2)
+    ages *= law.law.method("mean", law.arguments)() / (ages @ np.diff(edges))
+    return law.shift + law.factor * ages, np.diff(edges)

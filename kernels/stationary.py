@@ -16,10 +16,14 @@ MAX_BAND_ENTRIES = 5 * 10**7
 
 @dataclass(frozen=True)
 class SteadyState:
-    """`respond` turns changes in each state's net inflow [state, k] into changes in probability."""
+    """`respond` turns changes in each state's net inflow [state, k] into changes in probability.
+
+    `value_of_inflow` is its transpose, for one vector.
+    """
 
     probability: np.ndarray
     respond: Callable[[np.ndarray], np.ndarray]
+    value_of_inflow: Callable[[np.ndarray], np.ndarray]
 
 
 class SteadySolver:
@@ -66,7 +70,10 @@ class SteadySolver:
             change = solve(inflow)
             return change - np.outer(probability, change.sum(axis=0))
 
-        return SteadyState(probability, respond)
+        def value_of_inflow(worth: np.ndarray) -> np.ndarray:
+            return solve(worth - worth @ probability, True) * (np.arange(self.size) != pin)
+
+        return SteadyState(probability, respond, value_of_inflow)
 
     def _band(self, rate: np.ndarray) -> np.ndarray:
         """Minus the generator."""
@@ -76,9 +83,13 @@ class SteadySolver:
         band[:, self.diagonal] = np.bincount(self.source, rate, self.size)
         return band
 
-    def _factor(self, band: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def _factor(self, band: np.ndarray) -> Callable[..., np.ndarray]:
         factors, pivots, _ = lapack.dgbtrf(band.T, self.below, self.above, overwrite_ab=True)  # pyright: ignore
-        return lambda right: lapack.dgbtrs(factors, self.below, self.above, right, pivots)[0]  # pyright: ignore
+
+        def solve(right: np.ndarray, transposed: bool = False) -> np.ndarray:
+            return lapack.dgbtrs(factors, self.below, self.above, right, pivots, transposed)[0]  # pyright: ignore
+
+        return solve
 
 
 def widen_until_steady(

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from ..tracking.store import Record, Store
@@ -12,18 +12,27 @@ from .stages import Step
 
 MAX_ATTEMPTS = 2
 _BATCH_SECONDS = 0.5
-_FIRST_BATCH, _LARGEST_BATCH = 4, 2000
+_FIRST_BATCH, _LARGEST_BATCH, _STACK = 4, 2000, 64
 # A later stage waits this long for a full batch before it takes what there is.
 _PATIENCE_SECONDS = 2.0
 
 
 @dataclass
 class _Queue:
-    """The ready steps of one named stage."""
+    """The ready steps of one named stage, or of one stack of them."""
 
+    stacks: bool
     steps: deque[Step] = field(default_factory=deque)
-    batch_size: int = _FIRST_BATCH
+    fitting: int = _FIRST_BATCH
     since: float = 0.0
+
+    @property
+    def batch_size(self) -> int:
+        return max(self.fitting, _STACK * self.stacks)
+
+    def due(self, now: float) -> bool:
+        waited = now > self.since + _PATIENCE_SECONDS and not self.stacks
+        return len(self.steps) >= self.batch_size or waited
 
 
 class Scheduler:
@@ -42,7 +51,7 @@ class Scheduler:
         self.store, self._finished = store, finished
         self.setup_seconds = 0.0
         self.pending: dict[str, Step] = {}
-        self._queues: dict[tuple[str, str, bool], _Queue] = {}
+        self._queues: dict[Hashable, _Queue] = {}
         self._suspects: deque[Step] = deque()
         self._attempts: Counter[str] = Counter()
         self._jobs_of: dict[str, list[int]] = defaultdict(list)
@@ -57,7 +66,7 @@ class Scheduler:
         self._left = Counter(index for indices in self._jobs_of.values() for index in indices)
         self._missing: dict[str, int] = {}
         for step in self.pending.values():
-            self._queues.setdefault(_kind(step), _Queue())
+            self._queues.setdefault(_kind(step), _Queue(stacks=step.stack is not None))
             self._missing[step.key] = len(waits := step.needs & self.pending.keys())
             for key in waits:
                 self._users_of[key].append(step)
@@ -85,14 +94,13 @@ class Scheduler:
         if not ready:
             return []
         now = time.monotonic()
-        due = [
-            q for q in ready if len(q.steps) >= q.batch_size or now > q.since + _PATIENCE_SECONDS
-        ]
-        # Later stages go first, so that points finish as the sweep goes.
-        queue = due[-1] if due else ready[0]
+        due = [queue for queue in ready if queue.due(now)]
+        # Later stages go first, so that points finish as the sweep goes. A stack fills while
+        # there is anything else to do.
+        queue = due[-1] if due else min(ready, key=lambda queue: queue.stacks)
         queue.since = now
         size = min(queue.batch_size, len(queue.steps))
-        if len(ready) == 1:
+        if len(ready) == 1 and not (queue.stacks and size < _STACK // 2):
             size = min(size, -(-len(queue.steps) // pool.size(queue.steps[0].gpu)))
         return [queue.steps.popleft() for _ in range(size)]
 
@@ -106,9 +114,9 @@ class Scheduler:
         self.store.add(done.records)
         seconds = sum(record.seconds for record in done.records)
         self.setup_seconds += done.setup_seconds
-        queue = self._queues[batch.name, batch.stage.kind, batch.gpu]
+        queue = self._queues[_kind(self.pending[done.records[0].key])]
         fitting = int(len(done.records) * _BATCH_SECONDS / max(seconds, 1e-6))
-        queue.batch_size = max(1, min(fitting, 4 * queue.batch_size, _LARGEST_BATCH))
+        queue.fitting = max(1, min(fitting, 4 * queue.batch_size, _LARGEST_BATCH))
         for record in done.records:
             self._settle(record.key)
 
@@ -146,5 +154,5 @@ class Scheduler:
                 self._release(user)
 
 
-def _kind(step: Step) -> tuple[str, str, bool]:
-    return step.name, step.stage.kind, step.gpu
+def _kind(step: Step) -> Hashable:
+    return step.name, step.stage.kind, step.gpu, step.stack

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,7 +52,10 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Steps with the same key are the same work, whichever points or studies they belong to."""
+    """Steps with the same key are the same work, whichever points or studies they belong to.
+
+    Those with the same `stack`, other than None, are much cheaper in one batch.
+    """
 
     name: str
     stage: Stage
@@ -60,6 +63,7 @@ class Step:
     inputs: Mapping[str, Sequence[Step]]
     key: str
     gpu: bool
+    stack: Hashable
 
     @property
     def seed(self) -> int:
@@ -84,6 +88,7 @@ def make_step(
     seed: int,
     repeat: int,
     gpu: bool = False,
+    stack: Hashable = None,
 ) -> Step:
     """`identity` is all that matters about `settings`, as JSON. Name, batch and worker do not.
 
@@ -91,4 +96,4 @@ def make_step(
     """
     keys = {role: [step.key for step in steps] for role, steps in sorted(inputs.items())}
     key = digest([stage.kind, stage.version, identity, keys, seed, repeat])
-    return Step(name, stage, settings, inputs, key, gpu)
+    return Step(name, stage, settings, inputs, key, gpu, stack)

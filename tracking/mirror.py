@@ -29,6 +29,7 @@ class Run:
     metrics: dict[str, float] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
     failed: bool = False
+    series: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Mirror:

@@ -22,6 +22,8 @@ from .mirror import Run
 _KEY = "delaysweep.key"
 _PARENT = "mlflow.parentRunId"
 _MAX_TEXT = 5000
+# A longer series is thinned.
+_MAX_SERIES = 250
 
 
 class Writer:
@@ -52,7 +54,7 @@ class Writer:
             # It was cut short, or has been tried again.
             self.client.delete_run(earlier[0])
         run_id = self._create(child, {**self.parent.tags, _PARENT: self.parent_id})
-        self._log(run_id, child.params, child.metrics)
+        self._log(run_id, child.params, child.metrics, child.series)
         self.client.set_terminated(run_id, status)
 
     def finish(self, metrics: dict[str, float], artifacts: list[str]) -> None:
@@ -79,16 +81,22 @@ class Writer:
         }
         return self.client.create_run(self.experiment, tags=tags, run_name=run.name).info.run_id
 
-    def _log(self, run_id: str, params: dict[str, Any], metrics: dict[str, float]) -> None:
+    def _log(
+        self,
+        run_id: str,
+        params: dict[str, Any],
+        metrics: dict[str, float],
+        series: dict[str, list[float]] | None = None,
+    ) -> None:
         now = int(time.time() * 1000)
+        entries = [(key, value, 0) for key, value in metrics.items()]
+        for key, values in (series or {}).items():
+            steps = range(len(values) - 1, -1, -math.ceil(len(values) / _MAX_SERIES))
+            entries += [(key, values[step], step) for step in reversed(steps)]
         self.client.log_batch(
             run_id,
             # MLflow would turn an infinity into 1.8e308.
-            [
-                Metric(_safe(key), value, now, 0)
-                for key, value in metrics.items()
-                if math.isfinite(value)
-            ],
+            [Metric(_safe(key), x, now, step) for key, x, step in entries if math.isfinite(x)],
             [Param(_safe(key), str(value)[:_MAX_TEXT]) for key, value in params.items()],
         )
 

@@ -1,9 +1,8 @@
 """The records in an output folder. They are the truth: every other file there is made from them."""
 
 import json
-import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -13,6 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
+
+from .files import write_atomically, write_text
 
 FORMAT = 1
 
@@ -51,22 +52,6 @@ def pack(table: pa.Table) -> bytes:
 
 def unpack(data: bytes) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()
-
-
-def write_atomically(path: Path, write: Callable[[Path], Any]) -> None:
-    """Have `write` make a scratch file, which takes the name only once it is whole on disk."""
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        write(scratch)
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    write_atomically(path, lambda scratch: scratch.write_text(text, encoding="utf-8"))
 
 
 def check_format(folder: Path) -> None:

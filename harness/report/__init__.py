@@ -8,22 +8,30 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from ...tracking.store import write_atomically, write_text
+from ...tracking.files import write_atomically, write_text
 from ..findings import sentences
 from ..folder import Folder
+from ..results import write_csv
+from ..tradeoffs import tradeoffs
 from .costs import accuracy_figure, time_figure
+from .curves import tradeoffs_figure
+from .learning import propensity_figure, training_figure
 from .maps import map_figure
-from .shapes import courses_figure, shapes_figure
+from .shapes import courses_figure, shapes_figure, snapshots_figure
 from .style import STYLE
 from .trends import plots_figure, trends_figure
 
 _FIGURES = {
     "plots": plots_figure,
+    "tradeoffs": tradeoffs_figure,
     "map": map_figure,
+    "propensity": propensity_figure,
+    "snapshots": snapshots_figure,
     "distributions": shapes_figure,
     "time-courses": courses_figure,
     "trends": trends_figure,
     "accuracy": accuracy_figure,
+    "training": training_figure,
     "time": time_figure,
 }
 _SHOWN_FAILURES = 100
@@ -44,6 +52,9 @@ def write_report(folder: Folder) -> None:
                 drawn.figure.set_layout_engine("none")
                 _save(drawn.figure, directory / f"{name}.svg")
                 figures.append({"drawn": drawn, "png": base64.b64encode(png).decode()})
+    (folder.path / folder.TRADEOFFS).unlink(missing_ok=True)
+    if (table := tradeoffs(folder)) is not None:
+        write_csv(folder.path / folder.TRADEOFFS, table)
     failed = folder.results[folder.results["status"] == "failed"]
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__name__), autoescape=True)
     page = pages.get_template("report.html.jinja").render(

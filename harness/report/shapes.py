@@ -1,72 +1,32 @@
 """The distributions of a few points, and their course in time."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
 
 from ..distributions import time_label
 from ..folder import Folder
-from ..plan import column_name
-from .style import BLUE, GREY, VERMILION, Drawn, brief, literal, panels, shared_legend
+from .examples import examples
+from .style import BLUE, GREY, VERMILION, Drawn, literal, panels, shared_legend
 
-_MAX_POINTS, _MAX_SPECIES, _MAX_BINS = 6, 6, 150
-
-
-def _examples(folder: Folder) -> list[tuple[Any, str]]:
-    """Rows to show, with headings: all if they are few, else one of each type, else a spread."""
-    rows = folder.ok[folder.ok["repeat"] == 0]
-    modes = folder.stages("modes")
-    if len(rows) > _MAX_POINTS and modes and rows[f"{modes[0]}.type"].nunique() > 1:
-        chosen = []
-        for _, alike in rows.groupby(f"{modes[0]}.type"):
-            # The middle one by the place of its last mode, so it is typical and not the best.
-            places = alike[f"{modes[0]}.places"].map(lambda text: int(text.split()[-1]))
-            chosen.append(alike.loc[places.sort_values(kind="stable").index[len(alike) // 2]])
-    else:
-        spread = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _MAX_POINTS)).astype(int))
-        chosen = [rows.iloc[index] for index in spread]
-    return [(row, _heading(folder, row, modes)) for row in chosen]
-
-
-def _heading(folder: Folder, row: Any, modes: list[str]) -> str:
-    file = folder.study.file
-    keys = [column_name(key) for key in (*file.design[row["block"]].vary, *file.cross)]
-    values = [
-        f"{k} = {row[k]:.3g}" if isinstance(row[k], float) else f"{k} = {brief(row[k])}"
-        for k in keys[:3]
-    ]
-    first = [f"point {row['point']}"] * (folder.run["rows"] > 1) + [
-        f"type {row[f'{m}.type']}" for m in modes[:1]
-    ]
-    return literal(
-        "\n".join(
-            filter(
-                None,
-                [
-                    ", ".join(first),
-                    textwrap.fill(", ".join(v.replace(" ", "\xa0") for v in values), 40),
-                ],
-            )
-        )
-    )
+_MAX_SPECIES, _MAX_BINS, _MAX_TIMES = 6, 150, 4
 
 
 def _species(folder: Folder, row: Any, available: Any) -> list[str]:
     """What the study looks at, or else the last few species."""
     scored = [row[f"{stage}.species"] for stage in folder.stages("modes", "accuracy")]
-    room = _MAX_SPECIES if folder.run["rows"] == 1 else 1
+    room = _MAX_SPECIES if folder.results["point"].nunique() == 1 else 1
     return list(dict.fromkeys(scored))[:room] or list(available.unique())[-room:]
 
 
 def shapes_figure(folder: Folder) -> Drawn | None:
-    if not (examples := _examples(folder)):
+    if not (chosen := examples(folder)):
         return None
-    table = folder.tidy("distributions", [row["point"] for row, _ in examples])
-    times = folder.tidy("by_time", [row["point"] for row, _ in examples])
+    table = folder.tidy("distributions", [row["point"] for row, _ in chosen])
+    times = folder.tidy("by_time", [row["point"] for row, _ in chosen])
     shown = [
         (row, heading, name)
-        for row, heading in examples
+        for row, heading in chosen
         for name in _species(folder, row, table[table["point"] == row["point"]]["species"])
     ]
     figure, axes = panels(
@@ -88,11 +48,44 @@ def shapes_figure(folder: Folder) -> Drawn | None:
         if len(laws):
             _draw_laws(ax, folder, row, laws)
     shared_legend(figure)
-    caption = f"{len(examples)} of {folder.results['point'].nunique():,} points."
+    caption = f"{len(chosen)} of {folder.results['point'].nunique():,} points."
     if folder.stages("modes"):
         caption += " Type I has one mode, at 1; II, at 0; III, above 1."
         caption += " Type IV has one at 0 and one more."
     return Drawn("Distributions", caption, figure)
+
+
+def snapshots_figure(folder: Folder) -> Drawn | None:
+    """For fits in time: a row for each point and species, at some of the times that were scored."""
+    if not (fits := folder.stages("fit")) or not (chosen := examples(folder)):
+        return None
+    table = folder.tidy("distributions", [row["point"] for row, _ in chosen])
+    table, shown = table[np.isfinite(table["count"])], []
+    for row, heading in chosen:
+        own = table[table["point"] == row["point"]]
+        for name in _species(folder, row, own[own["stage"] == fits[0]]["species"]):
+            laws = own[own["species"] == name]
+            stages = laws.groupby("time")["stage"].nunique()
+            times = stages.index[(stages == stages.max()) & (stages.index > 0)]
+            if len(times) > 1:
+                places = np.unique(
+                    np.linspace(0, len(times) - 1, _MAX_TIMES + 1).round().astype(int)
+                )
+                shown.append((row, heading, name, laws, times[places[-_MAX_TIMES:]]))
+    if not shown:
+        return None
+    figure, axes = panels(_MAX_TIMES * len(shown), _MAX_TIMES, 2.6, 2.2)
+    for index, (row, heading, name, laws, times) in enumerate(shown):
+        line = axes[_MAX_TIMES * index :][:_MAX_TIMES]
+        for ax, time in zip(line, times, strict=False):
+            _draw_laws(ax, folder, row, laws[laws["time"] == time])
+            ax.set_xlabel(literal(f"{name}, {time_label(time)}"))
+        for ax in line[len(times) :]:
+            ax.set_visible(False)
+        line[0].set_title(heading, loc="left")
+        line[0].set_ylabel("probability")
+    shared_legend(figure)
+    return Drawn("Distributions through time", "From the first repeat.", figure)
 
 
 def _draw_laws(ax: Any, folder: Folder, row: Any, laws: Any) -> None:
@@ -126,17 +119,18 @@ def _draw_laws(ax: Any, folder: Folder, row: Any, laws: Any) -> None:
 
 
 def courses_figure(folder: Folder) -> Drawn | None:
-    examples, stages = _examples(folder), folder.stages("simulate", "exact")
-    if not examples:
+    chosen, stages = examples(folder), folder.stages("simulate", "exact")
+    if not chosen:
         return None
-    table = folder.tidy("by_time", [row["point"] for row, _ in examples])
+    table = folder.tidy("by_time", [row["point"] for row, _ in chosen])
+    fitted = table[table["stage"].isin(folder.stages("fit")[:1]) & (table["metric"] == "mean")]
     table = table[(table["stage"] == stages[0]) & np.isfinite(table["time"])]
     if table["time"].nunique() < 2:
         return None
     species = list(table["species"].unique())[-_MAX_SPECIES:]
     figure, axes = panels(len(species), 3, 3.4, 2.8)
     for ax, name in zip(axes, species, strict=True):
-        for row, heading in examples:
+        for row, heading in chosen:
             course = table[(table["point"] == row["point"]) & (table["species"] == name)]
             mean, sd = (course[course["metric"] == metric] for metric in ("mean", "sd"))
             (line,) = ax.plot(
@@ -144,6 +138,16 @@ def courses_figure(folder: Folder) -> Drawn | None:
             )
             band = mean["value"].to_numpy() + np.outer([-1, 1], sd["value"])
             ax.fill_between(mean["time"], *band, color=line.get_color(), alpha=0.15, linewidth=0)
+            learnt = fitted[(fitted["point"] == row["point"]) & (fitted["species"] == name)]
+            if len(learnt):
+                ax.plot(
+                    learnt["time"],
+                    learnt["value"],
+                    ".",
+                    markersize=3,
+                    color="black",
+                    label="NN-CME",
+                )
         ax.set(xlabel="time", ylabel=literal(name))
     shared_legend(figure, 2)
     return Drawn(

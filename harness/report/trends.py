@@ -55,11 +55,13 @@ def plots_figure(folder: Folder) -> Drawn | None:
         ax.set(title=literal(plot.title), xlabel=literal(plot.x))
         # Metrics' names are known only once their stages have run.
         numeric = folder.ok.select_dtypes(["number", "bool"]).astype(float)
+        if plot.blocks is not None:
+            numeric = numeric[numeric["block"].isin(plot.blocks)]
         absent = [name for name in (plot.x, *plot.y.values()) if name not in numeric]
         missing += [
             f"There is no numeric column '{name}'. {suggest(name, [*numeric])}" for name in absent
         ]
-        if absent:
+        if absent or numeric.empty:
             continue
         for (label, column), style in zip(plot.y.items(), cycle(["o-", "s--", "^:"])):
             means = numeric[column].groupby(numeric[plot.x]).mean()

@@ -4,6 +4,7 @@ from .accuracy import ACCURACY
 from .exact import EXACT
 from .fit import FIT
 from .modes import MODES
+from .propensity import PROPENSITY
 from .simulate import SIMULATE
 
-KINDS = {kind.stage.kind: kind for kind in (SIMULATE, EXACT, FIT, MODES, ACCURACY)}
+KINDS = {kind.stage.kind: kind for kind in (SIMULATE, EXACT, FIT, MODES, ACCURACY, PROPENSITY)}

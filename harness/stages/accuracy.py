@@ -1,18 +1,32 @@
 """The `accuracy` stage: Hellinger distances to the exact law, or else to a larger simulation."""
 
+import time
+
 import numpy as np
 import pyarrow as pa
 
+from ...kernels import smoothing
 from ...kernels.distances import hellinger, sampling_hellinger
 from ...kernels.errors import RunError
 from ...kernels.tally import Tally
+from ...kernels.threads import one_thread
 from ...sweeps.stages import Failure, Output, Stage, Task
 from ..distributions import Distributions
 from ..options import AccuracyOptions
 from ..simulation import simulate_batch
+from .fit import prepare, source_nncme
 from .kind import Kind, in_groups
-from .scoring import chosen_snapshots, chosen_species, exact_law, observing, offers
-from .tables import by_time, read_distributions, table
+from .scoring import (
+    chosen_species,
+    chosen_times,
+    exact_law,
+    observing,
+    offers,
+    rows,
+    source_laws,
+    stored_laws,
+)
+from .tables import by_time, table
 
 _REFERENCE_FACTOR = 100
 
@@ -22,26 +36,39 @@ def run(tasks: list[Task]) -> list[Output | Failure]:
 
 
 def _score(task: Task) -> Output:
-    settings, (source,) = task.settings, task.inputs["source"]
-    species, scored = chosen_species(settings), read_distributions(source)
-    samples = read_distributions(task.inputs["root"][0]) if "root" in task.inputs else scored
-    candidates = {"hellinger": scored}
-    if species in samples.species:
-        candidates["hellinger_histogram"] = samples
-    if "_untrained" in source.tables:
-        candidates["hellinger_untrained"] = read_distributions(source, "_untrained")
+    settings, nncme = task.settings, source_nncme(task)
+    species, times = chosen_species(settings), chosen_times(settings)
+    sampled, paths = task.inputs.get("root", task.inputs["source"])[0], settings.root.options.paths
+    candidates = {"hellinger": source_laws(task, nncme, species, times)}
+    # Where the samples lack this species or these times, as many paths are drawn again.
+    candidates["hellinger_histogram"] = histograms = stored_laws(
+        sampled, species, times
+    ) or _simulated(task, species, times, paths, sampled.metrics["seed"])
+    timings = {}
+    if settings.options.smoothed and all(map(_can_smooth, histograms)):
+        began, counts = time.perf_counter(), [each.dense()[0] for each in histograms]
+        size = max(map(len, counts))
+        with one_thread():
+            laws = smoothing.smoothed(
+                np.array([np.pad(c, (0, size - len(c))) for c in counts]), task.seed
+            )
+        timings["smoothed_seconds"] = time.perf_counter() - began
+        candidates["hellinger_smoothed"] = rows(Tally.from_dense(laws))
+    if nncme:
+        began, untrained = time.perf_counter(), nncme.solve(times, trained=False)
+        timings["untrained_seconds"] = time.perf_counter() - began
+        candidates["hellinger_untrained"] = rows(untrained.tally(species))
 
-    snapshots = chosen_snapshots(settings) or list(range(len(scored.times)))
-    times = scored.times[snapshots]
     exact = exact_law(settings, species, times)
-    reference = exact or _simulated(task, species, snapshots)
-    scores = {
-        name: [
-            hellinger(laws.tally(species).at(k), law)
-            for k, law in zip(snapshots, reference, strict=True)
-        ]
-        for name, laws in candidates.items()
-    }
+    # From the stage's own seed, so that it is independent of the samples being scored.
+    reference = exact or _simulated(
+        task,
+        species,
+        times,
+        settings.options.reference_paths or _REFERENCE_FACTOR * paths,
+        task.seed,
+    )
+    scores = {name: [*map(hellinger, laws, reference)] for name, laws in candidates.items()}
     if not exact:
         scores["noise_floor"] = [sampling_hellinger(law) for law in reference]
     metrics = {"species": species, "reference": "exact" if exact else "simulated"}
@@ -51,22 +78,23 @@ def _score(task: Task) -> Output:
         "by_time": by_time((species, name, times, values) for name, values in scores.items()),
         "distributions": pa.concat_tables([table(law.columns()) for law in laws]),
     }
-    return Output(metrics, tables)
+    return Output(metrics | timings, tables)
 
 
-def _simulated(task: Task, species: str, snapshots: list[int]) -> list[Tally]:
-    """From the stage's own seed, so that it is independent of the samples being scored.
+def _can_smooth(histogram: Tally) -> bool:
+    return bool(np.isin(histogram.values, np.arange(smoothing.MAX_COUNT + 1)).all())
 
-    This stage is given no GPU, so it runs on the CPU.
-    """
-    settings, root = task.settings, task.settings.root
-    paths = settings.options.reference_paths or _REFERENCE_FACTOR * root.options.paths
-    changes = {"paths": paths, "observe": observing(settings, species), "joint": ()}
+
+def _simulated(task: Task, species: str, times: np.ndarray, paths: int, seed: int) -> list[Tally]:
+    """This stage is given no GPU, so it runs on the CPU."""
+    root = task.settings.root
+    changes = {"paths": paths, "observe": observing(task.settings, species), "joint": ()}
+    changes |= {"times": "steady" if np.isinf(times[0]) else tuple(times)}
     options = root.options.model_copy(update=changes | {"trajectories": False, "device": "cpu"})
-    (result,) = simulate_batch(root.model.network, [root.model.parameters], [task.seed], options)
+    (result,) = simulate_batch(root.model.network, [root.model.parameters], [seed], options)
     if isinstance(result, RunError):
         raise result
-    return [result.tally(species).at(snapshot) for snapshot in snapshots]
+    return rows(result.tally(species))
 
 
-ACCURACY = Kind(Stage("accuracy", 1, run), AccuracyOptions, ("fit", "simulate"), offers)
+ACCURACY = Kind(Stage("accuracy", 2, run, prepare), AccuracyOptions, ("fit", "simulate"), offers)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...kernels.errors import InputError, RunError
@@ -35,12 +36,19 @@ class Settings:
 @dataclass(frozen=True)
 class Kind:
     """`reads` are the kinds that it can take `from`. `offers` checks a point's settings before any
-    work starts, and gives the quantities whose distributions the stage will make."""
+    work starts, and gives the quantities whose distributions the stage will make.
+
+    `on_gpu` says whether a point would use a GPU if its `device` is one. Points for which `stack`
+    gives the same value, other than None, are much cheaper together, and wait for one another.
+    """
 
     stage: Stage
     options: type[Schema]
     reads: tuple[str, ...]
     offers: Callable[[Settings], Mapping[str, Expr]]
+    on_gpu: Callable[[Settings], bool] = lambda _: False
+    stack: Callable[[Settings], Hashable] = lambda _: None
+    takes_model: bool = False
 
 
 def in_groups(
@@ -48,14 +56,24 @@ def in_groups(
     run: Callable[[list[Task]], Sequence[Output | InputError | RunError]],
     alike: Callable[[Settings], Hashable] | None = None,
 ) -> list[Output | Failure]:
-    """Run tasks that are `alike` together, or by default each alone. Errors become failures."""
+    """Run tasks that are `alike` together, or by default each alone. Errors become failures.
+
+    Each group is timed, so that its outputs' costs share out its own time and no other's.
+    """
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for index, task in enumerate(tasks):
         groups[alike(task.settings) if alike else index].append(index)
     results: dict[int, Output | Failure] = {}
     for indices in groups.values():
         try:
+            began = time.perf_counter()
             outcomes = run([tasks[index] for index in indices])
+            total = sum(each.cost for each in outcomes if isinstance(each, Output))
+            unit = (time.perf_counter() - began) / max(total, 1e-300)
+            outcomes = [
+                replace(each, cost=each.cost * unit) if isinstance(each, Output) else each
+                for each in outcomes
+            ]
         except (InputError, RunError) as error:
             if len(indices) > 1:
                 outcomes = in_groups([tasks[index] for index in indices], run)

@@ -9,9 +9,10 @@ from ...kernels.modes import chance_of_two_modes, find_histogram_modes, find_mod
 from ...kernels.threads import one_thread
 from ...sweeps.stages import Failure, Output, Stage, Task
 from ..options import ModesOptions
+from .fit import prepare, source_nncme
 from .kind import Kind, in_groups
-from .scoring import chosen_snapshots, chosen_species, exact_law, offers
-from .tables import by_time, read_distributions
+from .scoring import chosen_species, chosen_times, exact_law, offers, source_laws
+from .tables import by_time
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
@@ -20,19 +21,17 @@ def run(tasks: list[Task]) -> list[Output | Failure]:
 
 
 def _count(task: Task) -> Output:
-    settings, (source,) = task.settings, task.inputs["source"]
-    species, laws = chosen_species(settings), read_distributions(source)
-    snapshots = chosen_snapshots(settings) or [len(laws.times) - 1]
-    times = laws.times[snapshots]
+    settings, nncme = task.settings, source_nncme(task)
+    species, times = chosen_species(settings), chosen_times(settings, slice(-1, None))
     exact = exact_law(settings, species, times)
     found: list[dict[str, Any]] = []
-    for row, snapshot in enumerate(snapshots):
-        (weights,) = laws.tally(species).at(snapshot).dense()
+    for row, law in enumerate(source_laws(task, nncme, species, times)):
+        (weights,) = law.dense()
         sampled = settings.source.kind.stage.kind == "simulate"
         metrics = _summary(weights, find_histogram_modes if sampled else find_modes)
-        if (stored := source.tables.get(f"_spread {species}")) is not None:
-            spread = np.array([column.to_numpy()[: len(weights)] for column in stored.columns])
-            metrics["p_bimodal"] = chance_of_two_modes(weights, spread, task.seed)
+        if nncme and (spread := nncme.spread(species, times[[row]])) is not None:
+            size = min(len(weights), spread.shape[1])
+            metrics["p_bimodal"] = chance_of_two_modes(weights[:size], spread[:, :size], task.seed)
         if exact:
             truth = _summary(exact[row].dense()[0], find_modes)
             metrics |= {f"exact_{name}": value for name, value in truth.items()}
@@ -53,4 +52,4 @@ def _summary(weights: np.ndarray, find: Callable[[np.ndarray], list[int]]) -> di
     }
 
 
-MODES = Kind(Stage("modes", 1, run), ModesOptions, ("fit", "simulate", "exact"), offers)
+MODES = Kind(Stage("modes", 1, run, prepare), ModesOptions, ("fit", "simulate", "exact"), offers)

@@ -1,4 +1,4 @@
-"""What `modes` and `accuracy` share: the species and times that they look at, and its exact law."""
+"""What the stages that judge another share: the species and times to look at, and their laws."""
 
 from collections.abc import Mapping
 
@@ -8,14 +8,17 @@ from ...kernels.errors import InputError, NoExactLaw
 from ...kernels.expressions import Expr
 from ...kernels.parser import suggest
 from ...kernels.tally import Tally
+from ...sweeps.stages import Output, Task
 from ..exact_laws import solve_exactly
+from ..nncme import NNCME
 from ..options import ExactOptions, time_array
 from .kind import Settings
+from .tables import read_distributions
 
 
 def offers(settings: Settings) -> Mapping[str, Expr]:
     chosen_species(settings)
-    chosen_snapshots(settings)
+    chosen_times(settings)
     return {}
 
 
@@ -30,19 +33,41 @@ def chosen_species(settings: Settings) -> str:
     return chosen
 
 
-def chosen_snapshots(settings: Settings) -> list[int] | None:
-    """The places of the stage's `times` among the source's, if it gives any."""
+def chosen_times(settings: Settings, default: slice = slice(None)) -> np.ndarray:
+    """The stage's `times`, or else these of the source's. A fit in time can be solved at any."""
+    assert settings.source
+    have = time_array(settings.root.options.times)
     if settings.options.times is None:
-        return None
-    have, places = time_array(settings.root.options.times), []
+        return have[default]
+    times = []
     for time in time_array(settings.options.times):
-        if not (same := np.flatnonzero(np.isclose(have, time, rtol=1e-9, atol=0))).size:
+        same = have[np.isclose(have, time, rtol=1e-9, atol=0)]
+        if not same.size and (settings.source.kind.stage.kind != "fit" or np.isinf(have[0])):
             label = "steady" if np.isinf(time) else f"{time:g}"
             raise InputError(
                 f"times: the source has no snapshot at {label}. Add it to the source's times."
             )
-        places.append(int(same[0]))
-    return places
+        times.append(same[0] if same.size else time)
+    return np.unique(times)
+
+
+def rows(tally: Tally) -> list[Tally]:
+    return [tally.at(row) for row in range(tally.snapshots)]
+
+
+def stored_laws(output: Output, species: str, times: np.ndarray) -> list[Tally] | None:
+    """At each time, if the stage has them all."""
+    laws = read_distributions(output)
+    if species not in laws.species or not np.isin(times, laws.times).all():
+        return None
+    return [laws.tally(species).at(int(row)) for row in np.searchsorted(laws.times, times)]
+
+
+def source_laws(task: Task, nncme: NNCME | None, species: str, times: np.ndarray) -> list[Tally]:
+    if laws := stored_laws(task.inputs["source"][0], species, times):
+        return laws
+    assert nncme
+    return rows(nncme.solve(times).tally(species))
 
 
 def observing(settings: Settings, species: str) -> dict[str, str]:

@@ -57,4 +57,4 @@ def _output(samples: Samples) -> Output:
     return Output(facts | metrics, tables, samples.events + samples.paths * len(samples.times))
 
 
-SIMULATE = Kind(Stage("simulate", 1, run, prepare), SimulateOptions, (), offers)
+SIMULATE = Kind(Stage("simulate", 1, run, prepare), SimulateOptions, (), offers, lambda _: True)

@@ -51,9 +51,9 @@ def _joint(laws: Distributions, group: tuple[str, ...]) -> pa.Table:
     return table({"species": label, "time": times, **counts, "probability": tally.probability()})
 
 
-def read_distributions(output: Output, name: str = "distributions") -> Distributions:
+def read_distributions(output: Output) -> Distributions:
     """A simulation's tallies count paths again; any other's hold probabilities."""
-    stored = output.tables[name]
+    stored = output.tables["distributions"]
     species, time, count, weight = (
         stored[column].to_numpy() for column in ("species", "time", "count", "probability")
     )

@@ -1,0 +1,109 @@
+"""NN-CMEs on disk: a NumPy archive of plain arrays, one of which is a header in JSON."""
+
+import io
+import json
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from ..kernels.errors import InputError
+from ..kernels.expressions import Name, walk
+from ..kernels.nncme.equation import Equation, representable
+from ..kernels.nncme.problem import Fit
+from ..kernels.parser import suggest
+from ..tracking.files import write_atomically
+from .document import Origin
+from .model import Model, build_model
+from .nncme import NNCME
+from .options import FitOptions, quantities
+
+FORMAT = 1
+
+
+def to_bytes(nncme: NNCME) -> bytes:
+    fit, buffer = nncme._fit, io.BytesIO()
+    header = {
+        "format": FORMAT,
+        "model": {"name": nncme.model.name} | nncme.model.to_dict(),
+        "quantities": {
+            name: " + ".join(term.name for term in walk(expr) if isinstance(term, Name))
+            for name, expr in nncme.quantities.items()
+        },
+        "closure": fit.closure,
+        "steady_start": fit.steady_start,
+        "box": fit.equation.space.limits,
+        "diagnostics": fit.diagnostics,
+    }
+    arrays = {f"closure.{name}": array for name, array in fit.arrays.items()}
+    arrays |= {"times": fit.times, "losses": fit.losses, "states": fit.equation.space.states}
+    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(buffer, allow_pickle=False, header=text, **arrays)
+    return buffer.getvalue()
+
+
+def from_bytes(data: bytes, source: str, model: Model | None = None) -> NNCME:
+    """`model` is the one in the file, if that is already to hand."""
+    try:
+        arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False))
+        header = json.loads(arrays["header"].tobytes())
+        if header["format"] > FORMAT:
+            raise InputError(
+                f"{source} has format {header['format']}, and this version of delaysweep reads up "
+                f"to {FORMAT}. Upgrade delaysweep."
+            )
+        closure = FitOptions(closure=header["closure"]).closure
+        model = model or build_model(header["model"], Origin(source))
+        solved, times = quantities(model.network, header["quantities"]), arrays["times"]
+        network = representable(model.network, [*solved.values()])
+        equation = Equation.within(network, model.parameters, header["box"], np.isinf(times[0]))
+        if not np.array_equal(equation.space.states, arrays["states"]):
+            raise ValueError("its states are not those of its model")
+        own = {k.removeprefix("closure."): a for k, a in arrays.items() if k.startswith("closure.")}
+        facts = header["steady_start"], own, arrays["losses"], header["diagnostics"]
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{source} is not a saved NN-CME, or is damaged ({error}).") from None
+    return NNCME(model, solved, Fit(closure, equation, times, *facts))
+
+
+def save(nncme: NNCME, path: Path) -> None:
+    try:
+        write_atomically(path, lambda scratch: scratch.write_bytes(to_bytes(nncme)))
+    except OSError as error:
+        raise InputError(f"'{path}' cannot be written ({error.strerror}).") from None
+
+
+def load_nncme(
+    path: str | Path, point: int = 0, repeat: int = 0, stage: str | None = None
+) -> NNCME:
+    """Open a file from `NNCME.save`, or one row's NN-CME in a study's output folder.
+
+    Args:
+        stage: The fit stage's name. By default, the first.
+    """
+    path = Path(path).expanduser()
+    try:
+        data = _in_folder(path, point, repeat, stage) if path.is_dir() else path.read_bytes()
+    except OSError as error:
+        raise InputError(f"'{path}' cannot be read ({error.strerror}).") from None
+    return from_bytes(data, f"'{path}'")
+
+
+def _in_folder(path: Path, point: int, repeat: int, stage: str | None) -> bytes:
+    from ..tracking.store import Store, unpack
+    from .folder import Folder
+
+    folder = Folder(path)
+    fits = folder.stages("fit")
+    if not fits or (stage := stage or fits[0]) not in fits:
+        raise InputError(f"'{path}' has no such fit stage. {suggest(str(stage), fits)}")
+    rows = folder.results.query("point == @point and repeat == @repeat")
+    keys = rows.get(f"{stage}.record", rows["key"][:0]).dropna()
+    if keys.empty:
+        raise InputError(
+            f"'{path}' holds no NN-CME from {stage} at point {point}, repeat {repeat}."
+        )
+    return unpack(Store(path).load(keys.item()).tables["_nncme"])["file"][0].as_py()

@@ -1,0 +1,82 @@
+"""The `propensity` stage: what a fit has learnt, by count, beside the exact answer if one is known."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...kernels.errors import InputError
+from ...kernels.exact.propensity import effective_propensity
+from ...kernels.expressions import Expr
+from ...kernels.parser import suggest
+from ...sweeps.stages import Failure, Output, Stage, Task
+from ..options import PropensityOptions
+from .fit import prepare, source_nncme
+from .kind import Kind, Settings, in_groups
+from .scoring import chosen_times, exact_law, source_laws
+from .tables import table
+
+# By default, counts are judged as far as this share of the exits come from.
+_EXITS_COVERED = 0.99
+
+
+def _species(settings: Settings) -> str:
+    assert settings.source
+    clocked = [delayed.species for delayed in settings.source.model.network.delayed]
+    if (chosen := settings.options.species or clocked[-1]) not in clocked:
+        raise InputError(f"species: '{chosen}' has no => reaction. {suggest(chosen, clocked)}")
+    return chosen
+
+
+def offers(settings: Settings) -> Mapping[str, Expr]:
+    _species(settings)
+    if len(chosen_times(settings, slice(-1, None))) > 1:
+        raise InputError("times: give one time.")
+    return {}
+
+
+def run(tasks: list[Task]) -> list[Output | Failure]:
+    return in_groups(tasks, lambda alone: [_compare(alone[0])])
+
+
+def _compare(task: Task) -> Output:
+    settings, nncme = task.settings, source_nncme(task)
+    species, times = _species(settings), chosen_times(settings, slice(-1, None))
+    assert nncme
+    learnt, law = nncme.propensity(species, times), source_laws(task, nncme, species, times)[0]
+    exits = np.nancumsum(_resized(law.dense()[0], len(learnt)) * learnt)
+    last = settings.options.max_count or max(np.searchsorted(exits, _EXITS_COVERED * exits[-1]), 1)
+    learnt, truth = learnt[: last + 1], None
+    root = settings.root.model
+    if (
+        np.isinf(times[0])
+        and root.network.clocks(species)
+        and (laws := exact_law(settings, species, times))
+    ):
+        truth = effective_propensity(root.network, root.parameters, species, laws[0].dense()[0])
+    exact = _resized(np.zeros(0) if truth is None else truth, len(learnt))
+    metrics = {
+        "species": species,
+        "largest_count": len(learnt) - 1,
+        "r_squared": _linearity(learnt),
+    }
+    if (known := exact > 0).any():
+        metrics["exact_r_squared"] = _linearity(exact)
+        metrics["max_error"] = float(np.nanmax(np.abs(learnt[known] / exact[known] - 1)))
+    columns = {"species": [species] * len(learnt), "time": times.repeat(len(learnt))}
+    columns |= {"count": np.arange(len(learnt)), "learnt": learnt, "exact": exact}
+    return Output(metrics, {"propensities": table(columns)})
+
+
+def _resized(values: np.ndarray, size: int) -> np.ndarray:
+    return np.r_[values, np.full(size, np.nan)][:size]
+
+
+def _linearity(propensity: np.ndarray) -> float:
+    """The square of its correlation with the count, from 0."""
+    counts = np.flatnonzero(np.isfinite(propensity))
+    if len(counts) < 2 or not np.ptp(propensity[counts]):
+        return np.nan
+    return float(np.corrcoef(counts, propensity[counts])[0, 1] ** 2)
+
+
+PROPENSITY = Kind(Stage("propensity", 1, run, prepare), PropensityOptions, ("fit",), offers)

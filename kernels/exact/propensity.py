@@ -1,0 +1,31 @@
+"""The propensity that would close a master equation exactly, worked out from its steady law."""
+
+import numpy as np
+
+from ..network import Network, Parameters
+from ..state_space import explore
+
+# Further into the tail, the law's rounding error would show.
+_LEAST_PROBABILITY = 1e-9
+
+
+def effective_propensity(
+    network: Network, parameters: Parameters, species: str, law: np.ndarray
+) -> np.ndarray | None:
+    """By count, if nothing else affects the species. Counts that hardly occur have NaN.
+
+    At steady state as much probability crosses from below n to n or more as crosses back, and the
+    delayed exits from n carry whatever the ordinary reactions do not.
+    """
+    alone = network.restricted([species])
+    if network.upstream([species]) != {species} or any(d.products for d in alone.delayed):
+        return None
+    space = explore(alone, parameters, {species: len(law) - 1})
+    known = space.channel < len(alone.reactions)
+    # A jump out of the box is to index -1, which here is one past the last count.
+    counts = np.r_[space.states[:, 0], len(law)]
+    source, target = counts[space.source[known]], counts[space.target[known]]
+    flux, size = law[source] * space.rate[known], len(law) + 1
+    landing = np.bincount(target, flux, size) - np.bincount(source, flux, size)
+    upward = np.cumsum(landing[::-1])[::-1][:-1] * (np.arange(len(law)) > 0)
+    return upward / np.where(law > _LEAST_PROBABILITY, law, np.nan)

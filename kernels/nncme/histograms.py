@@ -1,0 +1,51 @@
+"""A problem's histograms side by side, in the bins of one equation."""
+
+import numpy as np
+from scipy import sparse, special
+
+from ..errors import InputError
+from .equation import Equation
+from .problem import Problem
+
+
+class Histograms:
+    """`counts` is [snapshot, bin], and `bins` [quantity, state] says where a state is counted."""
+
+    def __init__(self, equation: Equation, problem: Problem) -> None:
+        bins, counts, self.parts = [], [], []
+        for observation in problem.observations:
+            values, seen = equation.counts(observation.quantity), observation.counts
+            size, first = max(values.max() + 1, seen.shape[1]), sum(c.shape[1] for c in counts)
+            counts.append(np.pad(seen, ((0, 0), (0, size - seen.shape[1]))))
+            for count in np.setdiff1d(np.flatnonzero(seen.any(axis=0)), values)[:1]:
+                raise InputError(
+                    f"the data hold a count of {count}, which the model cannot have"
+                    f"{' at steady state' * problem.steady}. Check that they come from this "
+                    "model, and that `box` allows it."
+                )
+            bins.append(first + values)
+            self.parts.append(slice(first, first + size))
+        self.bins, self.counts = np.array(bins), np.hstack(counts).astype(float)
+        self.paths = self.counts[:, self.parts[0]].sum(axis=1, keepdims=True)
+        entries = (
+            np.ones(self.bins.size),
+            (self.bins.ravel(), np.indices(self.bins.shape)[1].ravel()),
+        )
+        self.marginal = sparse.csr_array(entries, shape=(self.counts.shape[1], self.bins.shape[1]))
+
+    def p_value(self, laws: np.ndarray, freedom: float = 0.0) -> float:
+        """Pearson's test of the worst-fitted histogram, with sparse bins pooled.
+
+        Bonferroni's correction holds however the histograms are correlated.
+        """
+        values = []
+        for part in self.parts:
+            seen, expected = self.counts[:, part], self.paths * laws[:, part]
+            full = expected >= 5
+            seen, expected = (
+                np.c_[each * full, (each * ~full).sum(axis=1)] for each in (seen, expected)
+            )
+            statistic = np.sum((seen - expected) ** 2 / np.maximum(expected, 1.0), axis=1)
+            used = np.sum((expected > 0) | (seen > 0), axis=1)
+            values.append(special.chdtrc(np.maximum(used - 1 - freedom / len(seen), 1), statistic))
+        return float(min(1.0, np.min(values) * np.size(values)))

@@ -1,0 +1,117 @@
+"""What every closure is given, and what it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..expressions import Expr, names
+from ..network import Network, Parameters
+from ..state_space import initial_counts
+from ..stationary import widen_until_steady
+from .equation import EDGE_TOLERANCE, Equation
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The histograms [snapshot, count] of a quantity."""
+
+    quantity: Expr
+    counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The steady state is one snapshot, at time infinity."""
+
+    parameters: Parameters
+    times: np.ndarray
+    observations: tuple[Observation, ...]
+    steady_start: bool
+    seed: int
+
+    @property
+    def steady(self) -> bool:
+        return bool(np.isinf(self.times[0]))
+
+    @property
+    def paths(self) -> float:
+        return float(self.observations[0].counts.sum(axis=1).max())
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves a choice to the closure. `learning_rate` lists (steps, rate)."""
+
+    width: int | None = None
+    max_steps: int | None = None
+    penalty: float | None = None
+    learning_rate: float | tuple[tuple[int, float], ...] | None = None
+    output_scale: float | None = None
+    box: Mapping[str, int] | None = None
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A trained NN-CME. `arrays` are the closure's own, and are all that it needs to be solved."""
+
+    closure: str
+    equation: Equation
+    times: np.ndarray
+    steady_start: bool
+    arrays: Mapping[str, np.ndarray]
+    losses: np.ndarray
+    diagnostics: Mapping[str, Any]
+
+    @property
+    def steady(self) -> bool:
+        return bool(np.isinf(self.times[0]))
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Probabilities [time, state] and the learnt jumps' rates [time, jump]."""
+
+    equation: Equation
+    probability: np.ndarray
+    rate: np.ndarray
+
+
+def first_equation(
+    network: Network, problem: Problem, settings: Settings, margin: float
+) -> Equation:
+    """In a box that holds the data, and at steady state the untrained law too.
+
+    It reaches past the largest count by `margin` times that count's distance from the commonest.
+    """
+    parameters, start = problem.parameters, initial_counts(network, problem.parameters)
+    limits = {name: count + 2 for name, count in start.items()}
+    for observation in problem.observations:
+        snapshot, seen = np.nonzero(observation.counts)
+        commonest = observation.counts[snapshot[seen.argmax()]].argmax()
+        room = int(seen.max() + (seen.max() - commonest) * margin) + 4
+        for name in names(observation.quantity):
+            limits[name] = max(limits[name], room)
+    limits |= {k: max(v, start[k]) for k, v in (settings.box or {}).items() if k in limits}
+    if problem.steady:
+        space, solver = widen_until_steady(network, parameters, limits, EDGE_TOLERANCE)
+        equation = Equation(network, parameters, space)
+        equation.solver = solver
+        return equation
+    for delayed in network.delayed:
+        if start[delayed.species] and not problem.steady_start:
+            raise InputError(
+                f"{delayed.species} starts at {start[delayed.species]}, and those clocks ring "
+                "together, in a spike that no propensity can represent. Start it at 0, or from "
+                "the steady state."
+            )
+    return Equation.within(network, parameters, limits, steady=False)
+
+
+def report(steps: int, stop: str, edge_mass: float, p_value: float) -> dict[str, Any]:
+    """The diagnostics that every closure gives."""
+    head = {"edge_mass": float(edge_mass), "steps": int(steps), "stop": stop}
+    return head | {"converged": stop == "converged", "p_value": p_value}

@@ -1,0 +1,61 @@
+"""The `smooth` closure: a small penalised network, trained on the likelihood by Fisher scoring."""
+
+from collections.abc import Generator, Sequence
+
+import numpy as np
+
+from ...errors import InputError, RunError
+from ...expressions import Expr
+from ...network import Network
+from ..problem import Fit, Problem, Settings, Solution, first_equation
+from . import steady, timed
+from .closure import SmoothClosure
+from .likelihood import Answer
+from .scoring import Query
+
+WIDTH = 4
+
+
+def _closure(network: Network, width: int, at_steady_state: bool) -> SmoothClosure:
+    return SmoothClosure(len(network.species), width, 0 if at_steady_state else timed.CONTEXTS)
+
+
+def train(
+    network: Network, problems: Sequence[Problem], settings: Settings
+) -> list[Fit | InputError | RunError]:
+    width = WIDTH if settings.width is None else settings.width
+    closure = _closure(network, width, problems[0].steady)
+
+    def one(problem: Problem) -> Generator[Query, Answer, Fit]:
+        method = steady if problem.steady else timed
+        equation = first_equation(network, problem, settings, margin=0.6)
+        return (yield from method.train(equation, closure, problem, settings))
+
+    fits = [*map(one, problems)]
+    results: dict[int, Fit | InputError | RunError] = {}
+    answers: dict[int, Answer | None] = dict.fromkeys(range(len(fits)))
+    while answers:
+        queries: dict[int, Query] = {}
+        for index, answer in answers.items():
+            try:
+                queries[index] = fits[index].send(answer)  # pyright: ignore[reportArgumentType]
+            except StopIteration as finished:
+                results[index] = finished.value
+            except (InputError, RunError) as error:
+                results[index] = error
+        inputs = [rows for query in queries.values() for rows in query[0]]
+        weights = [row for query in queries.values() for row in query[1]]
+        outputs = iter(closure.linearise(inputs, weights) if queries else [])
+        answers = {index: [next(outputs) for _ in network.delayed] for index in queries}
+    return [results[index] for index in range(len(fits))]
+
+
+def solve_in_time(fit: Fit, times: np.ndarray, trained: bool) -> Solution:
+    closure = _closure(fit.equation.network, int(fit.arrays["width"]), False)
+    return timed.solve(fit, closure, times, trained)
+
+
+def spread(fit: Fit, quantity: Expr, time: float) -> np.ndarray:
+    """Independent one-sigma changes [k, count] in the logarithm of a quantity's law."""
+    closure = _closure(fit.equation.network, int(fit.arrays["width"]), fit.steady)
+    return (steady if fit.steady else timed).spread(fit, closure, quantity, time)

@@ -1,0 +1,71 @@
+"""How well a smooth NN-CME explains its data: each histogram is a multinomial."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+# For each =>, the closure's f and its Jacobian.
+Answer = list[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How far one species is from Little's law, in log flux, with the gradient of that."""
+
+    size: float
+    slope: np.ndarray
+    precision: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The negative log-likelihood at some weights, with its gradient and Fisher information.
+
+    `laws` is [snapshot, bin]. `jacobian` is that of f, where there is probability.
+    """
+
+    weights: np.ndarray
+    laws: np.ndarray
+    jacobian: np.ndarray
+    loss: float
+    gradient: np.ndarray
+    information: np.ndarray
+    gaps: Sequence[Gap] = ()
+
+    def with_littles_law(self) -> "Evaluation":
+        """As if each gap had been observed, precisely, to be 0."""
+        return replace(
+            self,
+            loss=self.loss + sum(0.5 * gap.precision * gap.size**2 for gap in self.gaps),
+            gradient=self.gradient + sum(gap.precision * gap.size * gap.slope for gap in self.gaps),
+            information=self.information
+            + sum(gap.precision * np.outer(gap.slope, gap.slope) for gap in self.gaps),
+        )
+
+
+class Likelihood(Protocol):
+    inputs: list[np.ndarray]
+
+    def evaluate(self, weights: np.ndarray, outputs: Answer) -> Evaluation: ...
+
+
+def multinomial(
+    counts: np.ndarray,
+    paths: np.ndarray,
+    worth: np.ndarray | float,
+    laws: np.ndarray,
+    slopes: np.ndarray,
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The loss, gradient and information, from laws [snapshot, bin] and their slopes by weight.
+
+    Each snapshot counts `worth` times. The loss is 0 where the laws are the histograms.
+    """
+    scores = (slopes / laws[..., None]).reshape(laws.size, -1)
+    loss = np.sum(worth * counts * np.log(np.maximum(counts, 1e-300) / (paths * laws)))
+    # Expected information, unless far more was seen in a bin than the fit yet expects.
+    expected = worth * np.maximum(paths * laws, counts - 5 * np.sqrt(counts))
+    information = scores.T @ (scores * expected.reshape(-1, 1))
+    sound = np.isfinite(loss) and np.isfinite(information).all()
+    return float(loss) if sound else np.inf, -(worth * counts).ravel() @ scores, information

@@ -1,0 +1,111 @@
+"""The smooth closure at steady state, where a => fires at (n / mean delay) exp(f)."""
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from ...expressions import Expr
+from ...stationary import SteadyState
+from ..equation import EDGE_TOLERANCE, Equation
+from ..histograms import Histograms
+from ..problem import Fit, Problem, Settings, report
+from .closure import SmoothClosure, typical_log_counts
+from .likelihood import Answer, Evaluation, Gap, multinomial
+from .scoring import Query, score
+
+# Little's law is exact. Weighing it as this many times the data keeps training well conditioned.
+_LITTLE_WEIGHT = 100.0
+
+
+def _solved(equation: Equation, outputs: Answer) -> tuple[SteadyState, np.ndarray]:
+    f = np.concatenate([output[0] for output in outputs])
+    rate = equation.space.rate[equation.learnt] * np.exp(np.clip(f, -50.0, 50.0))
+    return equation.solver.solve(equation.with_learnt(rate)), rate
+
+
+def _slopes(
+    equation: Equation, steady: SteadyState, rate: np.ndarray, outputs: Answer
+) -> tuple[np.ndarray, np.ndarray]:
+    """The derivatives of f and of the probabilities by weight."""
+    jacobian: Any = (
+        outputs[0][1] if len(outputs) == 1 else linalg.block_diag(*(o[1] for o in outputs))
+    )
+    flux = steady.probability[equation.source] * rate
+    return jacobian, steady.respond(equation.flows @ (flux[:, None] * jacobian))
+
+
+class SteadyLikelihood:
+    def __init__(self, equation: Equation, problem: Problem, closure: SmoothClosure) -> None:
+        self.equation, self.histograms = equation, Histograms(equation, problem)
+        network, space, self.paths = equation.network, equation.space, problem.paths
+        untrained = equation.solver.solve(space.rate).probability
+        flux = untrained[equation.source] * space.rate[equation.learnt]
+        self.centres = typical_log_counts(equation, flux)
+        self.inputs = closure.inputs(equation, self.centres)
+        self.mean_precisions = []
+        for index, delayed in enumerate(network.delayed):
+            # Little's law: if each molecule stays for its whole delay, f changes nothing on average.
+            keeps_mean = (
+                len(network.clocks(delayed.species)) == 1
+                and all(r.change.get(delayed.species, 0) >= 0 for r in network.reactions)
+                and equation.delays[index][1]
+            )
+            jumps = equation.jumps[index]
+            p, rate = untrained[space.source[jumps]], space.rate[jumps]
+            noise = p @ rate**2 / (p @ rate) ** 2 - 1
+            usable = keeps_mean and noise > 1e-12
+            self.mean_precisions.append(_LITTLE_WEIGHT * self.paths / noise if usable else 0.0)
+
+    def evaluate(self, weights: np.ndarray, outputs: Answer) -> Evaluation:
+        equation, data = self.equation, self.histograms
+        steady, rate = _solved(equation, outputs)
+        jacobian, slopes = _slopes(equation, steady, rate, outputs)
+        laws = (data.marginal @ steady.probability + 1e-100)[None]
+        terms = multinomial(data.counts, data.paths, 1.0, laws, (data.marginal @ slopes)[None])
+        gaps, firsts = [], equation.first_jump
+        for first, last, precision in zip(firsts, firsts[1:], self.mean_precisions, strict=False):
+            if precision:
+                source, learnt = equation.source[first:last], rate[first:last]
+                plain, p = (
+                    equation.space.rate[equation.learnt[first:last]],
+                    steady.probability[source],
+                )
+                slope = (learnt / (p @ learnt) - plain / (p @ plain)) @ slopes[source]
+                slope += (p * learnt) @ jacobian[first:last] / (p @ learnt)
+                gaps.append(Gap(float(np.log(p @ learnt / (p @ plain))), slope, precision))
+        occupied = steady.probability[equation.source] > 1e-3 / self.paths
+        return Evaluation(weights, laws, jacobian[occupied], *terms, gaps)
+
+
+def train(
+    equation: Equation, closure: SmoothClosure, problem: Problem, settings: Settings
+) -> Generator[Query, Answer, Fit]:
+    prior = closure.prior(len(equation.jumps), problem.seed)
+    while True:
+        likelihood = SteadyLikelihood(equation, problem, closure)
+        scored = yield from score(likelihood, prior, settings)
+        weights = scored.at.weights.reshape(len(equation.jumps), -1)
+        steady, rate = _solved(equation, (yield likelihood.inputs, weights))
+        edge = equation.space.edge_mass(steady.probability, equation.with_learnt(rate))
+        if edge.max() <= EDGE_TOLERANCE:
+            break
+        equation = equation.widened(edge > EDGE_TOLERANCE, steady=True)
+    p_value = min(likelihood.histograms.p_value(scored.at.laws, scored.freedom), scored.mean_p)
+    arrays = {"weights": weights, "centres": likelihood.centres, "root": scored.root, "rate": rate}
+    arrays["width"] = np.array(closure.width)
+    diagnostics = report(len(scored.losses) - 1, scored.stop, edge.max(), p_value)
+    losses = np.array(scored.losses)
+    return Fit(
+        "smooth", equation, problem.times, False, arrays, losses, diagnostics | scored.diagnostics
+    )
+
+
+def spread(fit: Fit, closure: SmoothClosure, quantity: Expr, time: float) -> np.ndarray:
+    equation, marginal = fit.equation, fit.equation.marginal(quantity)
+    inputs = closure.inputs(equation, fit.arrays["centres"])
+    outputs = closure.linearise(inputs, [*fit.arrays["weights"]])
+    steady, rate = _solved(equation, outputs)
+    slopes = marginal @ _slopes(equation, steady, rate, outputs)[1]
+    return (slopes @ fit.arrays["root"]).T / (marginal @ steady.probability + 1e-300)

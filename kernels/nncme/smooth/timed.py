@@ -1,0 +1,147 @@
+"""The smooth closure in time."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from ...expressions import Expr
+from ...transient import integrator
+from ...transient.duals import LANES, width_for
+from ...transient.integrator import Closure
+from ..course import Closing, Course, TooMuchWork, untrained
+from ..equation import Equation
+from ..histograms import Histograms
+from ..problem import Fit, Problem, Settings, Solution, report
+from .closure import SmoothClosure, typical_log_counts
+from .likelihood import Answer, Evaluation, multinomial
+from .scoring import Query, score
+
+CONTEXTS = integrator.CONTEXTS
+# Below this the solver's rounding, and not the model, would set a bin's probability.
+_FLOOR = 1e-12
+_ROUGH, _ROUGH_EDGE = 0.03, 1e-4
+
+
+def _fields(outputs: Answer, centres: np.ndarray, differentiate: bool) -> Closure:
+    """f is linear in the context, so its values at the unit contexts give it everywhere."""
+    size, jumps = outputs[0][1].shape[1], sum(len(f) for f, _ in outputs) // (1 + CONTEXTS)
+    width = width_for(size * len(outputs)) if differentiate else LANES
+    fields, first = np.zeros((1 + CONTEXTS, jumps, width)), 0
+    for clock, (f, jacobian) in enumerate(outputs):
+        rows = slice(first, first := first + len(f) // (1 + CONTEXTS))
+        fields[:, rows, 0] = f.reshape(1 + CONTEXTS, -1)
+        if differentiate:
+            columns = slice(1 + clock * size, 1 + (clock + 1) * size)
+            fields[:, rows, columns] = jacobian.reshape(1 + CONTEXTS, -1, size)
+    fields[1:] -= fields[0]
+    return Closure(fields, np.exp(centres[:, 0]), differentiate)
+
+
+def _closing(
+    closure: SmoothClosure, weights: np.ndarray, centres: np.ndarray, differentiate: bool = False
+) -> Closing:
+    return lambda equation: _fields(
+        closure.linearise(closure.inputs(equation, centres), [*weights]), centres, differentiate
+    )
+
+
+class TimedLikelihood:
+    """Snapshots may be of the same paths, so those within one delay count as one between them."""
+
+    def __init__(
+        self,
+        course: Course,
+        firings: np.ndarray,
+        problem: Problem,
+        closure: SmoothClosure,
+        centres: np.ndarray,
+    ) -> None:
+        equation = course.equation
+        self.course, self.times, self.centres = course, problem.times, centres
+        self.histograms, self.inputs = (
+            Histograms(equation, problem),
+            closure.inputs(equation, centres),
+        )
+        gaps = np.diff(problem.times, prepend=-np.inf)[:, None]
+        self.worth = np.minimum(gaps / course.system.mean_delay.max(), 1.0)
+        flux = firings[equation.learnt]
+        self.occupied = flux > 1e-3 * flux.max(initial=0.0)
+        self.started = False
+
+    def evaluate(self, weights: np.ndarray, outputs: Answer) -> Evaluation:
+        data, closure = self.histograms, _fields(outputs, self.centres, differentiate=True)
+        try:
+            duals = self.course.run(closure, self.times, data.bins, data.counts.shape[1]).laws
+        except TooMuchWork:
+            # A trial step that makes the equation too stiff is only a bad step.
+            if not self.started:
+                raise
+            duals = np.full((*data.counts.shape, 1 + len(weights)), np.nan)
+        self.started = True
+        laws, slopes = duals[..., 0] + _FLOOR, duals[..., 1 : 1 + len(weights)]
+        terms = multinomial(data.counts, data.paths, self.worth, laws, slopes)
+        jacobian = closure.fields[:, self.occupied, 1 : 1 + len(weights)]
+        # The context seldom strays further than this from 0.
+        jacobian[1:] *= 0.5
+        return Evaluation(weights, laws, jacobian.reshape(-1, len(weights)), *terms)
+
+
+def train(
+    equation: Equation, closure: SmoothClosure, problem: Problem, settings: Settings
+) -> Generator[Query, Answer, Fit]:
+    # The solver's error stays well below the fit's own.
+    tolerance = min(1e-3, 0.2 / np.sqrt(problem.paths))
+    course = Course.through(equation, problem.times, problem.steady_start)
+    # Most of the training needs only a rough solver. It goes on once that has been made good.
+    course, firings = course.sufficient(untrained, _ROUGH, _ROUGH_EDGE)
+    centres = typical_log_counts(course.equation, firings[course.equation.learnt])
+    prior, scored = closure.prior(len(centres), problem.seed), None
+    while True:
+        likelihood = TimedLikelihood(course, firings, problem, closure, centres)
+        scored = yield from score(likelihood, prior, settings, scored)
+        weights, trained_on = scored.at.weights.reshape(len(centres), -1), course
+        course, firings = course.sufficient(_closing(closure, weights, centres), tolerance)
+        if course is trained_on:
+            break
+    p_value = likelihood.histograms.p_value(scored.at.laws, scored.freedom)
+    # However slowly the paths forget, their snapshots are worth at least one.
+    root = scored.root * np.sqrt(likelihood.worth.sum())
+    arrays = {"weights": weights, "centres": centres, "root": root, "nodes": course.nodes}
+    arrays |= {"width": np.array(closure.width), "tolerance": np.array(tolerance)}
+    diagnostics = report(
+        len(scored.losses) - 1, scored.stop, course.edge_mass(firings).max(), p_value
+    )
+    return Fit(
+        "smooth",
+        course.equation,
+        problem.times,
+        problem.steady_start,
+        arrays,
+        np.array(scored.losses),
+        diagnostics | scored.diagnostics,
+    )
+
+
+def _course(fit: Fit, closing: Closing, times: np.ndarray) -> Course:
+    if closing is not untrained and times[-1] <= fit.times[-1]:
+        return Course.along(fit.equation, fit.arrays["nodes"], times)
+    course = Course.through(fit.equation, times, fit.steady_start)
+    return course.sufficient(closing, float(fit.arrays["tolerance"]))[0]
+
+
+def solve(fit: Fit, closure: SmoothClosure, times: np.ndarray, trained: bool) -> Solution:
+    closing = (
+        _closing(closure, fit.arrays["weights"], fit.arrays["centres"]) if trained else untrained
+    )
+    course = _course(fit, closing, times)
+    record = course.probabilities(closing(course.equation), times)
+    return Solution(course.equation, record.laws[..., 0], record.rates)
+
+
+def spread(fit: Fit, closure: SmoothClosure, quantity: Expr, time: float) -> np.ndarray:
+    weights, centres, times = fit.arrays["weights"], fit.arrays["centres"], np.array([time])
+    course = _course(fit, _closing(closure, weights, centres), times)
+    bins = course.equation.counts(quantity)[None]
+    fields = _closing(closure, weights, centres, differentiate=True)(course.equation)
+    (duals,) = course.run(fields, times, bins, bins.max() + 1).laws
+    return (duals[:, 1 : 1 + weights.size] @ fit.arrays["root"]).T / (duals[:, 0] + _FLOOR)

@@ -1,0 +1,95 @@
+"""Propensities that depend on time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..expressions import COMPARISONS, TIME, Call, Expr, Number, call, evaluate, names, walk
+from ..network import Network, Parameters
+from ..state_space import StateSpace
+from .integrator import Drive
+
+SAMPLES = 2**16
+_MAX_ENTRIES = 5 * 10**7
+_STEPS_A_SWING = 8
+
+
+def undriven(network: Network) -> Network:
+    """Such reactions at a propensity of 1, which gives every jump that they could ever make."""
+    for reaction in network.reactions:
+        if TIME.name in names(*(size for _, size in reaction.bursts)):
+            raise InputError(
+                f"the burst size of '{reaction.label}' depends on time, which a master equation "
+                "here cannot represent. Let its rate depend on time instead."
+            )
+    reactions = (
+        replace(r, rate=Number(1.0), mass_action=False) if TIME.name in r.reads else r
+        for r in network.reactions
+    )
+    return replace(network, reactions=tuple(reactions))
+
+
+def drive(network: Network, parameters: Parameters, space: StateSpace, nodes: np.ndarray) -> Drive:
+    """The propensities halfway through each step. Before time 0 they are as they are then."""
+    times = np.maximum((nodes[1:] + nodes[:-1]) / 2, 0.0)[:, None]
+    column, factors, used = np.full(len(space.rate), -1), [np.zeros((len(times), 0))], 0
+    for index, reaction in enumerate(network.reactions):
+        if TIME.name not in reaction.reads:
+            continue
+        jumps = space.channel == index
+        read = [name in reaction.reads for name in network.species_names]
+        states, place = np.unique(
+            space.states[space.source[jumps]] * read, axis=0, return_inverse=True
+        )
+        column[jumps], used = used + place, used + len(states)
+        if used * len(times) > _MAX_ENTRIES:
+            raise InputError(
+                f"{len(times):,} steps of {used:,} changing rates are past the limit of "
+                f"{_MAX_ENTRIES:,} values. Use earlier times or fewer molecules."
+            )
+        counts = dict(zip(network.species_names, states.T.astype(float), strict=True))
+        factor = evaluate(reaction.propensity, {**parameters, **counts, TIME.name: times})
+        factors.append(np.broadcast_to(factor, (len(times), len(states))))
+        for step, state in np.argwhere(~((factors[-1] >= 0) & np.isfinite(factors[-1])))[:1]:
+            raise InputError(
+                f"the propensity of '{reaction.label}' is {factors[-1][step, state]:g}, not a rate "
+                f"of 0 or more, at t = {times[step, 0]:g}."
+            )
+    return Drive(column, np.hstack(factors))
+
+
+def moments(network: Network, parameters: Parameters, end: float) -> tuple[np.ndarray, np.ndarray]:
+    """When a propensity jumps, and further times that are close enough to follow its swings."""
+    times = np.linspace(0, end, SAMPLES + 1)
+    parts = {
+        node
+        for reaction in network.reactions
+        for node in walk(reaction.rate)
+        if isinstance(node, Call) and names(node) & network.changing == {TIME.name}
+    }
+    jumps, swings = [np.zeros(0)], [np.zeros(0)]
+    for part in parts:
+        if part.op in (*COMPARISONS, "floor", "ceil", "mod"):
+            stepped = call("floor", part.args[0] / part.args[1]) if part.op == "mod" else part
+            jumps.append(_jumps(stepped, parameters, times))
+            continue
+        values = np.nan_to_num(evaluate(part, {**parameters, TIME.name: times}), posinf=0, neginf=0)
+        if spread := np.ptp(values):
+            travelled = np.cumsum(np.abs(np.diff(values))) * _STEPS_A_SWING / spread
+            passing = np.flatnonzero(np.diff(np.floor(travelled), prepend=0))
+            swings.append(times[passing + 1])
+    return np.unique(np.concatenate(jumps)), np.unique(np.concatenate(swings))
+
+
+def _jumps(stepped: Expr, parameters: Parameters, times: np.ndarray) -> np.ndarray:
+    def at(times: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(evaluate(stepped, {**parameters, TIME.name: times}))
+
+    changes = np.flatnonzero(np.diff(at(times)))
+    low, high = times[changes], times[changes + 1]
+    for _ in range(40):
+        middle = (low + high) / 2
+        early = at(middle) == at(low)
+        low, high = np.where(early, middle, low), np.where(early, high, middle)
+    return high
