@@ -15,8 +15,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from helpers import EVERY_FEATURE, LEVEL, fit_p, model, same_p
 
 from delaysweep.harness import InputError, exact, load_model, simulate
-from delaysweep.harness.bench import timed
-from delaysweep.harness.bench_cases import cases
+from delaysweep.harness.bench.cases import cases
+from delaysweep.harness.bench.ssa import timed
 
 PATHS = 10**6
 GENE = [("Off -> On", 0.0282), ("On -> Off", 0.609), ("On -> On + N", 2.11)]

@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 from baselines.time_peers import REFERENCE
 
-from delaysweep.harness.bench import timed
-from delaysweep.harness.bench_cases import cases
+from delaysweep.harness.bench.cases import cases
+from delaysweep.harness.bench.ssa import timed
 
 BASELINES = Path(__file__).parent / "baselines"
 PEERS = ["rebop-raw", "rebop", "gillespy2", "bioscrape", "bioscrape-low", "stochpy"]

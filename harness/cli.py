@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         "--device",
         choices=["auto", "cpu", "cuda"],
         default="auto",
-        help="where to simulate (default: a GPU if there is one)",
+        help="where to simulate, and to train the paper closure (default: a GPU if there is one)",
     )
     experiment.add_argument("model", help="a built-in name, or a YAML or SBML file")
     experiment.add_argument("--times", required=True, help="steady, 10,20,50, or first:last:count")
@@ -60,13 +60,10 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--retry-failed", action="store_true", help="run failed points again")
     simulate = command("simulate", "Sample one model.", experiment, sampling, settings, out, device)
     simulate.add_argument(
-        "--start", choices=["initial", "steady"], default="initial", help="where paths begin"
-    )
-    simulate.add_argument(
         "--trajectories", action="store_true", help="also write every path's values"
     )
     command("exact", "Compute one model's exact law.", experiment, settings, out)
-    command(
+    fit = command(
         "fit",
         "Sample one model, and train an NN-CME on the samples.",
         experiment,
@@ -75,6 +72,11 @@ def _parser() -> argparse.ArgumentParser:
         out,
         device,
     )
+    fit.add_argument("--closure", help="smooth (the default) or paper")
+    for each in (simulate, fit):
+        each.add_argument(
+            "--start", choices=["initial", "steady"], default="initial", help="where paths begin"
+        )
     command("check", "Check a model or study without running it.", settings).add_argument("file")
     command("list", "List the built-in models and studies.")
     command("show", "Print a built-in model or study, to copy and edit.").add_argument("name")
@@ -83,11 +85,16 @@ def _parser() -> argparse.ArgumentParser:
     kernel.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     command("report", "Draw an output folder's report again.").add_argument("folder")
     command("sync", "Bring an output folder's MLflow store up to date.").add_argument("folder")
-    bench = command("bench", "Time the simulator.", device)
-    bench.add_argument("suite", choices=["ssa"])
-    bench.add_argument("--cases", default="ABCDEFG", help="letters from A to G (default: all)")
+    bench = command("bench", "Time the simulator, or NN-CME training.", device)
+    bench.add_argument("suite", choices=["ssa", "nncme"])
     bench.add_argument(
-        "--seconds", type=float, default=5.0, help="the longest run to attempt (default: 5)"
+        "--cases", default="ABCDEFG", help="for ssa: letters from A to G (default: all)"
+    )
+    bench.add_argument(
+        "--seconds",
+        type=float,
+        default=5.0,
+        help="for ssa: the longest run to attempt (default: 5)",
     )
     return parser
 

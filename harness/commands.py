@@ -104,8 +104,8 @@ def exact_command(args: Namespace) -> bool:
 
 def fit_command(args: Namespace) -> bool:
     stages = {
-        "simulate": ["times", "paths", "seed", "observe"],
-        "fit": [],
+        "simulate": ["times", "paths", "seed", "observe", "start"],
+        "fit": ["closure"],
         "modes": [],
         "accuracy": [],
     }

@@ -64,7 +64,13 @@ def sentences(folder: Folder) -> list[str]:
     if (table := tradeoffs(folder)) is not None:
         lines += verdicts(table)
     for stage in folder.stages("accuracy"):
-        lines += _accuracy(results, stage, pooled=table is None)
+        # Medians over all rows mean little when their models or numbers of paths differ.
+        titles = results["block"].map(dict(enumerate(b.title for b in folder.study.file.design)))
+        apart = titles.all() and results["model"].nunique() > 1
+        for title, rows in results.groupby(titles if apart else titles * 0, sort=False):
+            if table is None and rows[f"{stage}.hellinger"].count():
+                lines.append(_distances(rows, stage, ", ".join(filter(None, [stage, title]))))
+        lines += _doubts(results, stage)
     for stage in folder.stages("propensity"):
         if f"{stage}.max_error" in results:
             errors = results[f"{stage}.max_error"]
@@ -78,15 +84,21 @@ def sentences(folder: Folder) -> list[str]:
     return lines
 
 
-def _accuracy(results: Any, stage: str, pooled: bool) -> list[str]:
-    """Medians over all rows mean little when their numbers of paths differ."""
-    scores = {name: results[f"{stage}.{name}"] for name in _SCORES if f"{stage}.{name}" in results}
+def _scores(results: Any, stage: str) -> dict[str, Any]:
+    columns = {name: results.get(f"{stage}.{name}") for name in _SCORES}
+    return {
+        name: values for name, values in columns.items() if values is not None and values.count()
+    }
+
+
+def _distances(results: Any, stage: str, label: str) -> str:
+    scores = _scores(results, stage)
     names = {"exact": "the exact law", "simulated": "a larger simulation"}
     reference = " or ".join(names[each] for each in results[f"{stage}.reference"].dropna().unique())
     species = " and ".join(results[f"{stage}.species"].dropna().unique())
-    line = f"{stage}: the median Hellinger distance of {species} to {reference} is "
+    line = f"{label}: the median Hellinger distance of {species} to {reference} is "
     line += f"{scores['hellinger'].median():.2g}"
-    if fitted := "hellinger_untrained" in scores:
+    if "hellinger_untrained" in scores:
         others = [
             f"{scores[key].median():.2g} for {name}"
             for key, name in _RIVALS.items()
@@ -95,8 +107,12 @@ def _accuracy(results: Any, stage: str, pooled: bool) -> list[str]:
         line += f" for the NN-CME, against {' and '.join(others)}"
     if "noise_floor" in scores:
         line += f"; the simulation's own noise is {scores['noise_floor'].median():.2g}"
-    lines = [f"{line}."] * pooled
-    if fitted and (
+    return f"{line}."
+
+
+def _doubts(results: Any, stage: str) -> list[str]:
+    scores, lines = _scores(results, stage), []
+    if "hellinger_untrained" in scores and (
         worse := (scores["hellinger"] > scores.get("hellinger_histogram", np.inf)).sum()
     ):
         lines.append(f"{stage}: in {_rows(worse)} the NN-CME is further off than the histogram.")

@@ -105,7 +105,7 @@ def fit_batch(
     seeds: Sequence[int],
     options: FitOptions,
 ) -> list[NNCME | InputError | RunError]:
-    """The models share a network, and the data hold the `available` quantities at the same times."""
+    """The models share a network. The data share their times, and hold what is `available`."""
     network, steady = models[0].network, data[0].steady
     targets = training_targets(network, available, options, steady)
     problems = [

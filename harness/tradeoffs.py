@@ -68,8 +68,8 @@ def _measurements(folder: Folder, stage: str) -> list[Any]:
         [common["case"], common["paths"], rows["repeat"], *_parameters(folder)], dropna=False
     ).transform("min")
     parts = [method(HISTOGRAM, "hellinger_histogram", least)[distinct]]
-    if f"{stage}.smoothed_seconds" in rows:
-        smoothing = least + rows[f"{stage}.smoothed_seconds"]
+    if f"{stage}.smoothed.seconds" in rows:
+        smoothing = least + rows[f"{stage}.smoothed.seconds"]
         parts.append(method(SMOOTHED, "hellinger_smoothed", smoothing)[distinct])
     if fits and f"{fits[0]}.closure" in rows:
         fit = fits[0]
@@ -78,7 +78,7 @@ def _measurements(folder: Folder, stage: str) -> list[Any]:
             if key.startswith(f"{fit}.") and key != f"{fit}.closure":
                 names = names + f", {key.partition('.')[2]} " + rows[key].astype(str)
         untrained = method(
-            UNTRAINED, "hellinger_untrained", rows[f"{stage}.untrained_seconds"], paths=0
+            UNTRAINED, "hellinger_untrained", rows[f"{stage}.untrained.seconds"], paths=0
         )
         parts.append(untrained[rows[f"{fit}.closure"] == "smooth"])
         training = sampling + rows[f"{fit}.seconds"]
@@ -111,26 +111,35 @@ def _paths_worth(case: Any) -> np.ndarray:
 
 
 def _seconds_to_reach(method: Any, target: float) -> float:
-    """Between the measured settings, on logarithmic axes. Infinity if none gets there."""
+    """Between the measured settings, on logarithmic axes.
+
+    Beyond them, a histogram's cost grows as one over the distance squared, and anything else's is
+    infinite, since it may never get there.
+    """
     best = front(method)[::-1]
     logs = np.log(best[["hellinger", "seconds"]].clip(lower=1e-12).to_numpy().T)
-    return float(np.exp(np.interp(np.log(target), *logs, left=np.inf)))
+    sampling = method["method"].iloc[0] in (HISTOGRAM, SMOOTHED)
+    beyond = logs[1, 0] + 2 * (logs[0, 0] - np.log(target)) if sampling else np.inf
+    return float(np.exp(np.interp(np.log(target), *logs, left=beyond)))
 
 
 def verdicts(table: Any) -> list[str]:
     lines = []
     for name, case in table.groupby("case", sort=False):
         clauses, methods = [], dict(list(case.groupby("method")))
-        for target in _TARGETS:
+        for target in (target for target in _TARGETS if target >= case["hellinger"].min()):
             seconds = {key: _seconds_to_reach(rows, target) for key, rows in methods.items()}
+            costs = {
+                key: f"{value:.2g} s"
+                + " extrapolated" * int(methods[key]["hellinger"].min() > target)
+                for key, value in seconds.items()
+            }
             best = min(seconds, key=lambda key: seconds[key])
-            if np.isinf(seconds[best]):
-                break
-            who = "plain simulation" if best == HISTOGRAM else f"the {_named(best)}"
-            cost = f"{seconds[best]:.2g} s"
-            if best != HISTOGRAM and np.isfinite(seconds[HISTOGRAM]):
-                cost += f", against {seconds[HISTOGRAM]:.2g} s of plain simulation"
-            clauses.append(f"{target:g} is {who} ({cost})")
+            if best == HISTOGRAM:
+                clauses.append(f"{target:g} is plain simulation ({costs[best]})")
+            else:
+                against = f"{costs[best]}, against {costs[HISTOGRAM]} for plain simulation"
+                clauses.append(f"{target:g} is the {_named(best)} ({against})")
         if clauses:
             lines.append(
                 f"{name}: the cheapest way to a Hellinger distance of {'; to '.join(clauses)}."

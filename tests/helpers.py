@@ -82,3 +82,67 @@ EVERY_FEATURE = model(
         {"when": "B > 30 and t > 1", "set": {"B": 0, "gain": 2}},
     ],
 )
+
+TWO_CLOCKS = model(("0 -> A", "3 / (1 + B)", {"A": "geometric(1)"}), ("A => B", 1), ("B => 0", 2))
+
+# Molecules that come singly and ignore one another: the model, times, and each Poisson mean.
+EXACTLY_POISSON = {
+    "fixed": (
+        model(("0 -> X", 3), ("X => 0", 2.1)),
+        [0, 1, 2.1, 2.2, 30],
+        {"X": lambda t: 3 * np.minimum(t, 2.1)},
+    ),
+    "exponential": (
+        model(("0 -> X", 3), ("X => 0", "exponential(2)")),
+        [0.1, 1, 9],
+        {"X": lambda t: 6 * (1 - np.exp(-t / 2))},
+    ),
+    "cascade": (
+        model(("0 -> X", 2), ("X => Y", 1), ("Y => 0", 0.7)),
+        [0.5, 1.3, 1.9, 5],
+        {"X": lambda t: 2 * np.minimum(t, 1), "Y": lambda t: 2 * np.clip(t - 1, 0, 0.7)},
+    ),
+    "interrupted": (
+        model(("0 -> X", 4), ("X => Y", 2), ("X -> 0", 0.5)),
+        [1, 2.5, 6],
+        {
+            "X": lambda t: 8 * (1 - np.exp(-np.minimum(t, 2) / 2)),
+            "Y": lambda t: 4 / np.e * np.maximum(t - 2, 0),
+        },
+    ),
+    "race": (
+        model(("0 -> X", 2), ("X => 0", "uniform(0, 2)"), ("X => Y", 1), ("X => 0", 1)),
+        [1, 1.5, 4],
+        {"X": lambda t: 1.5 + 0 * t, "Y": lambda t: t - 1},
+    ),
+    "short pulse": (
+        model(("0 -> X", "if(t > 3.01 and t < 3.012, 2000, 0)"), ("X => 0", 5)),
+        [3, 4, 8.011, 9, 200],
+        {"X": lambda t: np.array([0, 4, 2, 0, 0])},
+    ),
+    "narrow bump": (
+        model(("0 -> X", "100 * exp(-((t - 7.3) / 0.02)^2)"), ("X => 0", 50)),
+        [40, 60],
+        {"X": lambda t: np.array([2 * np.sqrt(np.pi), 0])},
+    ),
+    "sine": (
+        model(("0 -> X", "2 + 2 * sin(8 * pi * t)"), ("X => 0", 1.1)),
+        [2, 3.05],
+        {
+            "X": lambda t: (
+                2.2 + (np.cos(8 * np.pi * (t - 1.1)) - np.cos(8 * np.pi * t)) / (4 * np.pi)
+            )
+        },
+    ),
+}
+
+
+def mlflow_runs(folder, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_MODEL_CATALOG_URI", "")
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{folder / 'mlflow.db'}")
+    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
+    children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
+    return client, [run for run in runs if run not in children], children

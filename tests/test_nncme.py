@@ -1,25 +1,19 @@
 import numpy as np
 import pytest
-from helpers import model
-from scipy import linalg, signal, special, stats
+from helpers import TWO_CLOCKS, model
+from scipy import signal, special, stats
 
 from delaysweep.harness import InputError, exact, fit, load_model, simulate
 from delaysweep.harness.fitting import fit_batch
 from delaysweep.harness.options import FitOptions
 from delaysweep.kernels.distances import hellinger, sampling_hellinger
-from delaysweep.kernels.expressions import Name
 from delaysweep.kernels.modes import (
     chance_of_two_modes,
     find_histogram_modes,
     find_modes,
     shape_type,
 )
-from delaysweep.kernels.nncme.closure import SmoothClosure
-from delaysweep.kernels.nncme.equation import Equation, Observation
-from delaysweep.kernels.nncme.likelihood import Likelihood
 from delaysweep.kernels.tally import Tally
-
-TWO_CLOCKS = model(("0 -> A", "3 / (1 + B)", {"A": "geometric(1)"}), ("A => B", 1), ("B => 0", 2))
 
 
 def distance(a, b, name="N"):
@@ -92,28 +86,6 @@ def test_a_sum_can_be_all_that_is_observed():
     assert solved.mean("A") + solved.mean("B") == pytest.approx(solved.mean("total"))
 
 
-def test_the_solver_and_gradients_against_dense_algebra_and_differences():
-    network, rng = load_model(TWO_CLOCKS).network, np.random.default_rng(1)
-    equation, closure = Equation(network, {}, {"A": 8, "B": 8}), SmoothClosure(2, 3)
-    space = equation.space
-    observed = [Observation(Name(name), rng.integers(1, 50, 6) * 1.0) for name in "AB"]
-    likelihood = Likelihood(equation, observed, equation.solver.solve(space.rate).probability)
-
-    def at(weights):
-        outputs = closure.linearise(likelihood.inputs, weights.reshape(2, -1))
-        return likelihood.evaluate(weights, outputs).with_littles_law()
-
-    weights = rng.normal(0, 0.1, 2 * sum(closure.sizes))
-    here, inside = at(weights), space.target >= 0
-    generator = np.zeros((len(space), len(space)))
-    np.add.at(generator, (space.target[inside], space.source[inside]), here.rate[inside])
-    (dense,) = linalg.null_space(generator - np.diag(generator.sum(axis=0))).T
-    np.testing.assert_allclose(here.probability, dense / dense.sum(), atol=1e-11)
-    for direction in rng.normal(0, 1e-6, (5, len(weights))):
-        difference = (at(weights + direction).loss - at(weights - direction).loss) / 2
-        assert here.gradient @ direction == pytest.approx(difference, rel=1e-5)
-
-
 def test_large_counts_do_not_underflow():
     large = load_model("constitutive", rho=200)
     assert (
@@ -145,14 +117,14 @@ def test_the_spread_matches_the_error_over_many_samples():
 
 
 def test_samples_of_another_model_are_flagged():
-    wrong = fit(load_model("telegraph", rho=3), simulate("telegraph", "steady", seed=1))
+    with pytest.warns(UserWarning, match="may be poor"):
+        wrong = fit(load_model("telegraph", rho=3), simulate("telegraph", "steady", seed=1))
     assert wrong.diagnostics["p_value"] < 1e-6
 
 
 @pytest.mark.parametrize(
     ("network", "times", "message"),
     [
-        (model(("X => 0", 10), species={"X": 20}), [11], "steady state only"),
         (model(("0 -> X", 1), ("X -> 0", 1)), "steady", "nothing to learn"),
         (
             model(("0 -> X", "k"), ("X => 0", 1), parameters={"k": "gamma(2, 1)"}),

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from helpers import model
+from helpers import mlflow_runs, model
 
 from delaysweep.harness import InputError, exact, fit, load_model, run_study, simulate
 from delaysweep.harness.cli import main
@@ -29,17 +29,6 @@ def interruptible():
 
 def untimed(results):
     return results.drop(columns=[name for name in results if name.endswith(".seconds")])
-
-
-def mlflow_runs(folder, monkeypatch):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_MODEL_CATALOG_URI", "")
-    from mlflow import MlflowClient
-
-    client = MlflowClient(f"sqlite:///{folder / 'mlflow.db'}")
-    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
-    children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
-    return client, [run for run in runs if run not in children], children
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +56,7 @@ def test_results_tables_and_report(small):
     laws = pd.read_parquet(folder / "distributions.parquet").groupby(["point", "stage", "species"])
     assert laws["probability"].sum().tolist() == pytest.approx([1] * 12 * 7)
     page = (folder / "report.html").read_text()
-    assert page.count('src="data:image/png') == len(list((folder / "figures").glob("*.png"))) == 5
+    assert page.count('src="data:image/png') == len(list((folder / "figures").glob("*.png"))) == 6
     assert not re.search(r"(src|href)=\"(?!data:)", page)
     assert "Eq. 9, upper bound" in (drawing := (folder / "figures" / "map.svg").read_text())
     assert "bimodal by the exact law" in drawing

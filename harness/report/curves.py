@@ -69,11 +69,11 @@ def tradeoffs_figure(folder: Folder) -> Drawn | None:
     shared_legend(figure, 3)
     compiling = folder.run["seconds"].get("imports and compiling", 0.0)
     caption = (
-        "Medians, with bands from the lowest to the highest of the repeats and points. Lines use the "
-        f"most snapshots, and distances below {_FLOOR:g} are drawn there. A batch's time is shared "
-        "among its points by events for simulating, and by states times steps for training. Imports "
-        f"and compiling are not counted: they took {compiling:.1f} s in all. tradeoffs.csv has the "
-        "numbers."
+        "Medians, with bands from the lowest to the highest of the repeats and points. Lines use "
+        f"the most snapshots, and distances below {_FLOOR:g} are drawn there. A batch's time is "
+        "shared among its points by events for simulating, and by states times steps for training. "
+        f"Imports and compiling are not counted: they took {compiling:.1f} s in all. The numbers "
+        "are in tradeoffs.csv."
     )
     return Drawn("Accuracy against cost", caption, figure)
 

@@ -9,7 +9,7 @@ from ..folder import Folder
 from .examples import examples
 from .style import BLUE, GREY, VERMILION, Drawn, literal, panels, shared_legend
 
-_MAX_SPECIES, _MAX_BINS, _MAX_TIMES = 6, 150, 4
+_MAX_SPECIES, _MAX_BINS, _MAX_DOTS, _MAX_TIMES = 6, 150, 35, 4
 
 
 def _species(folder: Folder, row: Any, available: Any) -> list[str]:
@@ -112,7 +112,16 @@ def _draw_laws(ax: Any, folder: Folder, row: Any, laws: Any) -> None:
             label = (
                 "larger simulation" if row.get(f"{stage}.reference") == "simulated" else "exact law"
             )
-            ax.plot(centres, heights, "o", markersize=2.8, color=VERMILION, label=label, zorder=3)
+            dots = slice(None, None, -(-len(centres) // _MAX_DOTS))
+            ax.plot(
+                centres[dots],
+                heights[dots],
+                "o",
+                markersize=2.8,
+                color=VERMILION,
+                label=label,
+                zorder=3,
+            )
     ax.set_ylim(bottom=0)
     if len(centres) < 12:
         ax.set_xticks(centres)

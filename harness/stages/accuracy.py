@@ -52,11 +52,11 @@ def _score(task: Task) -> Output:
             laws = smoothing.smoothed(
                 np.array([np.pad(c, (0, size - len(c))) for c in counts]), task.seed
             )
-        timings["smoothed_seconds"] = time.perf_counter() - began
+        timings["smoothed.seconds"] = time.perf_counter() - began
         candidates["hellinger_smoothed"] = rows(Tally.from_dense(laws))
     if nncme:
         began, untrained = time.perf_counter(), nncme.solve(times, trained=False)
-        timings["untrained_seconds"] = time.perf_counter() - began
+        timings["untrained.seconds"] = time.perf_counter() - began
         candidates["hellinger_untrained"] = rows(untrained.tally(species))
 
     exact = exact_law(settings, species, times)

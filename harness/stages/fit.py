@@ -46,14 +46,14 @@ def prepare(tasks: list[Task]) -> None:
     """For a fit stage, or one that may read it."""
     for task in tasks:
         for settings in (task.settings, task.settings.source):
-            if settings.kind is FIT:
+            if settings.kind.stage.kind == "fit":
                 _warm_up(settings.options.closure, _steady(settings))
 
 
 @cache
 def _warm_up(closure: str, steady: bool) -> None:
     """A tiny fit, so that importing torch and compiling solvers is charged to no point."""
-    model, counts = load_model("constitutive", rho=0.1), np.array([[900, 500, 100]])
+    model, counts = load_model("bursty", b=0.2, tau=10, alpha=0.3), np.array([[900, 500, 100]])
     data = Distributions(np.array([np.inf if steady else 12.0]), {("N",): Tally.from_dense(counts)})
     options = FitOptions.model_validate({"closure": closure, "max_steps": 1, "device": "cpu"})
     fit_batch([model], [data], {"N": Name("N")}, [0], options)

@@ -1,4 +1,4 @@
-"""The `propensity` stage: what a fit has learnt, by count, beside the exact answer if one is known."""
+"""The `propensity` stage: what a fit has learnt, beside the exact answer if one is known."""
 
 from collections.abc import Mapping
 
@@ -15,8 +15,8 @@ from .kind import Kind, Settings, in_groups
 from .scoring import chosen_times, exact_law, source_laws
 from .tables import table
 
-# By default, counts are judged as far as this share of the exits come from.
-_EXITS_COVERED = 0.99
+# By default, the counts at each end that this share of the exits come from are not judged.
+_RARE = 0.01
 
 
 def _species(settings: Settings) -> str:
@@ -44,7 +44,9 @@ def _compare(task: Task) -> Output:
     assert nncme
     learnt, law = nncme.propensity(species, times), source_laws(task, nncme, species, times)[0]
     exits = np.nancumsum(_resized(law.dense()[0], len(learnt)) * learnt)
-    last = settings.options.max_count or max(np.searchsorted(exits, _EXITS_COVERED * exits[-1]), 1)
+    first, last = np.searchsorted(exits, np.array([_RARE, 1 - _RARE]) * exits[-1])
+    if settings.options.max_count:
+        first, last = 1, settings.options.max_count
     learnt, truth = learnt[: last + 1], None
     root = settings.root.model
     if (
@@ -59,7 +61,7 @@ def _compare(task: Task) -> Output:
         "largest_count": len(learnt) - 1,
         "r_squared": _linearity(learnt),
     }
-    if (known := exact > 0).any():
+    if (known := (exact > 0) & (np.arange(len(exact)) >= first)).any():
         metrics["exact_r_squared"] = _linearity(exact)
         metrics["max_error"] = float(np.nanmax(np.abs(learnt[known] / exact[known] - 1)))
     columns = {"species": [species] * len(learnt), "time": times.repeat(len(learnt))}

@@ -127,7 +127,7 @@ class Course:
                 course = Course(wider, _system(wider), nodes)
                 continue
             fine = replace(course, nodes=halved(nodes)).run(closure, nodes, bins, firsts[-1])
-            error = _distance(coarse.laws, fine.laws, firsts)
+            error = _distance(coarse.laws, fine.laws, firsts) * (nodes >= 0)
             if error.max() > tolerance:
                 # An error can show a whole delay after its cause, and then everything is split.
                 if error.max() > before / 1.5:
@@ -222,8 +222,8 @@ def _system(equation: Equation) -> System:
         equation.first_jump + len(space.rate) - len(own),
         Ages(
             np.concatenate([each.knots for each in ages]),
-            linalg.block_diag(*(each.chance for each in ages)),
-            linalg.block_diag(*(each.integral for each in ages)),
+            np.asarray(linalg.block_diag(*(each.chance for each in ages))),
+            np.asarray(linalg.block_diag(*(each.integral for each in ages))),
         ),
         np.cumsum([0, *(len(each.knots) for each in ages)]),
         np.array([mean for mean, _ in equation.delays]),

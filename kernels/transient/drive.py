@@ -78,8 +78,20 @@ def moments(network: Network, parameters: Parameters, end: float) -> tuple[np.nd
         if spread := np.ptp(values):
             travelled = np.cumsum(np.abs(np.diff(values))) * _STEPS_A_SWING / spread
             passing = np.flatnonzero(np.diff(np.floor(travelled), prepend=0))
-            swings.append(times[passing + 1])
+            swings.append(_graded(np.r_[0.0, times[passing + 1], end]))
     return np.unique(np.concatenate(jumps)), np.unique(np.concatenate(swings))
+
+
+def _graded(times: np.ndarray) -> np.ndarray:
+    """With gaps that grow by doubling, so that a peak's tails are not lost in one long step."""
+    gaps, doubling = np.diff(times), 2.0 ** np.arange(17)
+    after, before = np.outer(gaps[:-1], doubling), np.outer(gaps[1:], doubling)
+    inner = times[1:-1, None]
+    return np.r_[
+        times,
+        (inner + after)[after < gaps[1:, None] / 2],
+        (inner - before)[before < gaps[:-1, None] / 2],
+    ]
 
 
 def _jumps(stepped: Expr, parameters: Parameters, times: np.ndarray) -> np.ndarray:

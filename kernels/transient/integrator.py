@@ -119,6 +119,12 @@ def integrate(
             hazard, count = ledger.hazards(
                 ages, nodes, cohorts[s], rung[clocks], oldest[s], step, made, removal
             )
+            # What the solver's error leaves behind when every clock has rung would stay for ever.
+            present = 0.0
+            for state in range(size):
+                present += system.counts[s, state] * now[state, 0]
+            if present > max(1e6 * count[0, 0], 1e-7):
+                hazard[0, 0] += 4 / span
             for row in range(len(hazard)):
                 clock, own = clocks.start + row, row_of(hazard, row)
                 age = nodes[step] + span / 2 - nodes[0] - system.onset[clock]

@@ -11,13 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .duals import add_all, add_scaled, compiled, spread, zeros
+from .duals import LANES, add_all, add_scaled, compiled, spread, zeros
 
 MAX_BAND_ENTRIES = 2 * 10**7
 # The pole that gives five stages order five (Hairer and Wanner, Solving ODEs II, table IV.6.4).
 _GAMMA = 0.2780538411364523
 _ORDERS, _STAGES = np.arange(5)[:, None], np.arange(1, 6)
 _IMPLICIT = np.linalg.solve(special.poch(_STAGES, _ORDERS) * _GAMMA**_ORDERS, np.ones(5))
+# An implicit step that moves more than this share of the probability is inexact. It is then done
+# again by uniformisation, unless that costs this many times more.
+_MOST_MOVED, _EXACTNESS = 0.3, 50.0
 
 
 class Jumps(NamedTuple):
@@ -46,46 +49,77 @@ def advance(
     band = size * (jumps.below + jumps.above + 1)
     filled = band - (jumps.below**2 + jumps.above**2) / 2
     implicit_work = 6 * (filled + common) + (size * jumps.below * jumps.above + band) * 2 / width
-    implicit = band <= MAX_BAND_ENTRIES and implicit_work < explicit_work
-    work = implicit_work if implicit else explicit_work
-    end, mean, power = zeros(size, width), zeros(size, width), zeros(size, width)
-    if not work <= budget:
-        return end, mean, np.inf
-    add_all(power, start, 1.0)
+    work = 0.0
+    if band <= MAX_BAND_ENTRIES and implicit_work < min(explicit_work, budget):
+        end, mean = _implicit(jumps, rate, leaving, slope, step, start)
+        work, moved = implicit_work, 0.0
+        for state in range(size):
+            moved += abs(end[state, 0] - start[state, 0]) / 2
+        if moved < _MOST_MOVED or explicit_work > _EXACTNESS * implicit_work:
+            return _tidied(end), mean, work
+    if not work + explicit_work <= budget:
+        return start, start, np.inf
+    end, mean = _uniformised(jumps, rate, leaving, slope, step, start, hops, int(terms))
+    return _tidied(end), mean, work + explicit_work
 
-    if implicit:
-        factors, left = _factor(jumps, rate, leaving, _GAMMA * step), 1.0
-        for weight in _IMPLICIT:
+
+@compiled
+def _implicit(
+    jumps: Jumps,
+    rate: np.ndarray,
+    leaving: np.ndarray,
+    slope: np.ndarray,
+    step: float,
+    start: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    size, width = start.shape
+    end, mean, power = zeros(size, width), zeros(size, width), zeros(size, width)
+    factors, value, left = _factor(jumps, rate, leaving, _GAMMA * step), zeros(size, LANES), 1.0
+    add_all(power, start, 1.0)
+    for state in range(size):
+        value[state, 0] = start[state, 0]
+    for weight in _IMPLICIT:
+        if len(slope):
             # The derivatives are driven by the stage's own value, so that is found first.
-            value = zeros(size, 8)
-            for state in range(size):
-                value[state, 0] = power[state, 0]
             _solve(jumps, factors, value)
-            if len(slope):
-                _add_slopes(jumps, slope, value, power, _GAMMA * step)
-                _solve(jumps, factors, power)
-            else:
-                power = value
-            add_all(end, power, weight)
-            add_all(mean, power, _GAMMA * left)
-            left -= weight
-    else:
-        chances, spare, scale = _poisson(hops, int(terms)), zeros(size, width), step / hops
-        for count in range(len(chances) - 1):
-            add_all(end, power, chances[count] - chances[count + 1])
-            add_all(mean, power, chances[count + 1] / hops)
-            if chances[count + 1] < 1e-9 * min(hops, 1.0):
-                break
-            spare.fill(0.0)
-            for state in range(size):
-                add_scaled(spare, state, power, state, max(1 - scale * leaving[state], 0.0))
-            for jump in range(len(rate)):
-                source, target = jumps.source[jump], jumps.target[jump]
-                if source != target:
-                    add_scaled(spare, target, power, source, scale * rate[jump])
-            _add_slopes(jumps, slope, power, spare, scale)
-            power, spare = spare, power
-    return _tidied(end), mean, work
+            _add_slopes(jumps, slope, value, power, _GAMMA * step)
+        _solve(jumps, factors, power)
+        add_all(end, power, weight)
+        add_all(mean, power, _GAMMA * left)
+        left -= weight
+    return end, mean
+
+
+@compiled
+def _uniformised(
+    jumps: Jumps,
+    rate: np.ndarray,
+    leaving: np.ndarray,
+    slope: np.ndarray,
+    step: float,
+    start: np.ndarray,
+    hops: float,
+    terms: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    (size, width), chances = start.shape, _poisson(hops, terms)
+    end, mean = zeros(size, width), zeros(size, width)
+    power, spare, scale = zeros(size, width), zeros(size, width), step / hops
+    add_all(power, start, 1.0)
+    for count in range(len(chances) - 1):
+        add_all(end, power, chances[count] - chances[count + 1])
+        add_all(mean, power, chances[count + 1] / hops)
+        if chances[count + 1] < 1e-9 * min(hops, 1.0):
+            break
+        spare.fill(0.0)
+        for state in range(size):
+            add_scaled(spare, state, power, state, max(1 - scale * leaving[state], 0.0))
+        for jump in range(len(rate)):
+            source, target = jumps.source[jump], jumps.target[jump]
+            if source != target:
+                add_scaled(spare, target, power, source, scale * rate[jump])
+        _add_slopes(jumps, slope, power, spare, scale)
+        power, spare = spare, power
+    return end, mean
 
 
 @compiled

@@ -17,8 +17,8 @@ design:
     model: constitutive
     vary:
       simulate.paths: [1000, 10000]
+      simulate.times: ["10:50:3", [4, 8, 14, 20, 26, 32, 38, 44, 50]]
     stages:
-      simulate: {times: [4, 8, 14, 20, 26, 32, 38, 44, 50]}
       fit:
         closure: paper
         width: 100
@@ -37,6 +37,7 @@ design:
     model: bursty
     vary: &paper
       simulate.paths: [1000, 10000]
+      simulate.times: ["0:400:9", "0:400:41"]
     stages: {fit: {closure: paper}}
   - {sample: grid, title: Model III, model: telegraph, vary: *smooth}
   - {sample: grid, title: Model III, model: telegraph, vary: *paper, stages: {fit: {closure: paper}}}
@@ -52,9 +53,11 @@ design:
   - sample: grid
     title: Oscillator
     model: oscillator
-    vary: *paper
+    vary:
+      simulate.paths: [1000]
+      simulate.times: ["10:100:10", "2:100:50"]
     stages:
-      simulate: {observe: [Y], times: "2:100:50"}
+      simulate: {observe: [Y]}
       fit: {closure: paper}
       accuracy: *late
 stages:

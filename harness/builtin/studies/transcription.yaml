@@ -1,4 +1,4 @@
-description: Three models of transcription through time (Fig. 2 of Jiang et al. 2021)
+description: Three models of transcription in time (Fig. 2 of Jiang et al. 2021, whose Model I scores 0.021)
 seed: 1
 repeats: 5
 design:

@@ -146,7 +146,7 @@ def _newton(
 
 
 def _best_flexibility(at: Evaluation, prior: Prior, best: Flexibility) -> Flexibility:
-    """For each group in turn, the highest Laplace evidence, with a weak preference for the usual."""
+    """Group by group, the highest Laplace evidence, with a weak preference for the usual."""
 
     def cost(flexibility: Flexibility) -> float:
         scale = _scale(prior, flexibility)

@@ -46,7 +46,7 @@ class SteadyLikelihood:
         self.inputs = closure.inputs(equation, self.centres)
         self.mean_precisions = []
         for index, delayed in enumerate(network.delayed):
-            # Little's law: if each molecule stays for its whole delay, f changes nothing on average.
+            # Little's law: if each molecule stays its whole delay, f changes nothing on average.
             keeps_mean = (
                 len(network.clocks(delayed.species)) == 1
                 and all(r.change.get(delayed.species, 0) >= 0 for r in network.reactions)

@@ -37,7 +37,7 @@ def _fields(outputs: Answer, centres: np.ndarray, differentiate: bool) -> Closur
     return Closure(fields, np.exp(centres[:, 0]), differentiate)
 
 
-def _closing(
+def closing_of(
     closure: SmoothClosure, weights: np.ndarray, centres: np.ndarray, differentiate: bool = False
 ) -> Closing:
     return lambda equation: _fields(
@@ -90,7 +90,9 @@ def train(
     equation: Equation, closure: SmoothClosure, problem: Problem, settings: Settings
 ) -> Generator[Query, Answer, Fit]:
     # The solver's error stays well below the fit's own.
-    tolerance = min(1e-3, 0.2 / np.sqrt(problem.paths))
+    tolerance = min(1.5e-3, 0.3 / np.sqrt(problem.paths))
+    # Its first refinement aims lower, so that the training after that seldom needs another.
+    aim = tolerance / 1.5
     course = Course.through(equation, problem.times, problem.steady_start)
     # Most of the training needs only a rough solver. It goes on once that has been made good.
     course, firings = course.sufficient(untrained, _ROUGH, _ROUGH_EDGE)
@@ -100,9 +102,10 @@ def train(
         likelihood = TimedLikelihood(course, firings, problem, closure, centres)
         scored = yield from score(likelihood, prior, settings, scored)
         weights, trained_on = scored.at.weights.reshape(len(centres), -1), course
-        course, firings = course.sufficient(_closing(closure, weights, centres), tolerance)
+        course, firings = course.sufficient(closing_of(closure, weights, centres), aim)
         if course is trained_on:
             break
+        aim = tolerance
     p_value = likelihood.histograms.p_value(scored.at.laws, scored.freedom)
     # However slowly the paths forget, their snapshots are worth at least one.
     root = scored.root * np.sqrt(likelihood.worth.sum())
@@ -131,7 +134,7 @@ def _course(fit: Fit, closing: Closing, times: np.ndarray) -> Course:
 
 def solve(fit: Fit, closure: SmoothClosure, times: np.ndarray, trained: bool) -> Solution:
     closing = (
-        _closing(closure, fit.arrays["weights"], fit.arrays["centres"]) if trained else untrained
+        closing_of(closure, fit.arrays["weights"], fit.arrays["centres"]) if trained else untrained
     )
     course = _course(fit, closing, times)
     record = course.probabilities(closing(course.equation), times)
@@ -140,8 +143,8 @@ def solve(fit: Fit, closure: SmoothClosure, times: np.ndarray, trained: bool) ->
 
 def spread(fit: Fit, closure: SmoothClosure, quantity: Expr, time: float) -> np.ndarray:
     weights, centres, times = fit.arrays["weights"], fit.arrays["centres"], np.array([time])
-    course = _course(fit, _closing(closure, weights, centres), times)
+    course = _course(fit, closing_of(closure, weights, centres), times)
     bins = course.equation.counts(quantity)[None]
-    fields = _closing(closure, weights, centres, differentiate=True)(course.equation)
+    fields = closing_of(closure, weights, centres, differentiate=True)(course.equation)
     (duals,) = course.run(fields, times, bins, bins.max() + 1).laws
     return (duals[:, 1 : 1 + weights.size] @ fit.arrays["root"]).T / (duals[:, 0] + _FLOOR)

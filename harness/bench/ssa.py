@@ -1,13 +1,13 @@
-"""`delaysweep bench`."""
+"""The simulator's speed."""
 
 import time
 from argparse import Namespace
 
-from ..kernels.errors import InputError
-from ..kernels.ssa.backends import available_cores, choose_backend
-from .bench_cases import Case, cases
-from .distributions import Samples
-from .simulation import simulate
+from ...kernels.errors import InputError
+from ...kernels.ssa.backends import available_cores, choose_backend
+from ..distributions import Samples
+from ..simulation import simulate
+from .cases import Case, cases
 
 _SIZES = (100, 10_000, 1_000_000)
 
@@ -25,7 +25,7 @@ def timed(
     return min(runs, key=lambda run: run[0])
 
 
-def bench_command(args: Namespace) -> None:
+def run(args: Namespace) -> None:
     known = cases()
     if unknown := set(args.cases.upper()) - known.keys():
         raise InputError(
