@@ -16,12 +16,14 @@ import psutil
 from delaysweep.harness.findings import label_scores
 
 
-def run(folder, seed, watch_memory=False):
+def run(folder, seed, closure, watch_memory=False):
     """Seconds, and the peak proportional set size of all the run's processes in GB."""
     command = [sys.executable, "-m", "delaysweep.harness", "run", "bimodality", "--out", folder]
     began, peak = time.perf_counter(), 0
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    driver = psutil.Popen([*command, "--set", f"seed={seed}"], **quiet)
+    driver = psutil.Popen(
+        [*command, "--set", f"seed={seed}", "--set", f"fit.closure={closure}"], **quiet
+    )
     while watch_memory and driver.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = [driver, *driver.children(recursive=True)]
@@ -46,19 +48,21 @@ def main():
     seeds = sys.argv[1:] or [1, 2, 3]
     with tempfile.TemporaryDirectory() as scratch:
         # Reading memory slows a run, so it has one to itself, which also warms the caches.
-        peak = run(Path(scratch, "memory"), 0, watch_memory=True)[1]
+        peak = run(Path(scratch, "memory"), 0, "smooth", watch_memory=True)[1]
         print(
-            "| Seed | Agreement | F1 | Hellinger | Histogram | A fit | Whole study |\n"
+            "| Closure, seed | Agreement | F1 | Hellinger | Histogram | A fit | Whole study |\n"
             + "|---" * 7
             + "|"
         )
-        tables, times = [], []
-        for seed in seeds:
-            times.append(run(Path(scratch, str(seed)), seed)[0])
-            tables.append(pd.read_parquet(Path(scratch, str(seed), "results.parquet")))
-            describe(seed, tables[-1], times[-1])
-    rows = pd.concat(tables, ignore_index=True)
-    describe("pooled", rows, sum(times) / len(times))
+        for closure in ("paper", "smooth"):
+            tables, times = [], []
+            for seed in seeds:
+                folder = Path(scratch, f"{closure}-{seed}")
+                times.append(run(folder, seed, closure)[0])
+                tables.append(pd.read_parquet(folder / "results.parquet"))
+                describe(f"{closure}, {seed}", tables[-1], times[-1])
+            rows = pd.concat(tables, ignore_index=True)
+            describe(f"{closure}, pooled", rows, sum(times) / len(times))
     sure = rows[(rows["modes.p_bimodal"] - 0.5).abs() >= 0.45]
     right = ((sure["modes.p_bimodal"] > 0.5) == sure["modes.exact_bimodal"]).mean()
     print(

@@ -109,7 +109,7 @@ def test_bad_models(tmp_path, capsys, old, new, line, fix):
         ("paths: 100", "path: 100", 9, "Did you mean 'paths'?"),
         ("paths: 100, times: steady", "paths: 100", 9, "Add `times:`"),
         ("times: steady", "times: [-1]", 9, "-1 is not a time"),
-        ("times: steady", "times: [5]", 10, "Use times: steady"),
+        ("{species: N}", "{times: [5]}", 11, "no snapshot at 5"),
         ("smooth", "smoth", 10, "'smooth'"),
         ("fit:", "fitt:", 10, "Did you mean 'fit'?"),
         ("{closure: smooth}", "{from: modes}", 10, "earlier simulate stage"),

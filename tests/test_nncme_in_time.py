@@ -13,6 +13,7 @@ from delaysweep.harness import InputError, RunError, exact, fit, load_model, loa
 from delaysweep.harness.fitting import fit_batch
 from delaysweep.harness.options import FitOptions
 from delaysweep.kernels.distances import hellinger, sampling_hellinger
+from delaysweep.kernels.nncme.paper import training
 from delaysweep.kernels.smoothing import smoothed
 from delaysweep.kernels.tally import Tally
 
@@ -172,15 +173,13 @@ def test_a_wild_learning_rate_gives_a_valid_law_or_a_failure(times, rate):
 
 
 def test_a_diverging_network_does_not_spoil_its_stack(monkeypatch):
-    from delaysweep.kernels.nncme import paper
-
-    data, sound = [simulate(QUICK, "0:9:10", 1000, seed=1)] * 2, paper.first_weights
+    data, sound = [simulate(QUICK, "0:9:10", 1000, seed=1)] * 2, training.first_weights
 
     def poisoned(equation, width, seed):
         weights = sound(equation, width, seed)
         return weights | {"output": weights["output"] * (1e308 if seed else 1)}
 
-    monkeypatch.setattr(paper, "first_weights", poisoned)
+    monkeypatch.setattr(training, "first_weights", poisoned)
     options = FitOptions(closure="paper", max_steps=10, device="cpu", output_scale=1)
     good, bad = fit_batch([load_model(QUICK)] * 2, data, data[0].quantities, [0, 1], options)
     (alone,) = fit_batch([load_model(QUICK)], data[:1], data[0].quantities, [0], options)

@@ -7,6 +7,8 @@ import numpy as np
 
 from ...kernels.errors import InputError, RunError
 from ...kernels.expressions import Expr, Name
+from ...kernels.nncme.equation import representable
+from ...kernels.nncme.problem import require_no_clocks
 from ...kernels.tally import Tally
 from ...sweeps.stages import Failure, Output, Stage, Task
 from ..distributions import Distributions
@@ -28,9 +30,15 @@ def _steady(settings: Settings) -> bool:
     return settings.root.options.times == "steady"
 
 
+def _start(settings: Settings) -> str:
+    return settings.options.start or settings.root.options.start
+
+
 def offers(settings: Settings) -> Mapping[str, Expr]:
     network, available = settings.model.network, _available(settings)
     targets = training_targets(network, available, settings.options, _steady(settings))
+    if not _steady(settings) and _start(settings) == "initial":
+        require_no_clocks(representable(network, [*targets.values()]), settings.model.parameters)
     return solved_quantities(network, available, targets)
 
 
@@ -69,7 +77,7 @@ def _run_alike(tasks: list[Task]) -> list[Output | InputError | RunError]:
     models = [task.settings.model for task in tasks]
     # The study chose its device by what CuPy can use, and torch may have been built without CUDA.
     changes = {"device": "auto" if first.options.device == "cuda" else "cpu"}
-    changes["start"] = first.options.start or first.root.options.start
+    changes["start"] = _start(first)
     options = first.options.model_copy(update=changes)
     fits = fit_batch(models, data, _available(first), seeds, options)
     return [

@@ -33,6 +33,14 @@ class Histograms:
         )
         self.marginal = sparse.csr_array(entries, shape=(self.counts.shape[1], self.bins.shape[1]))
 
+    def taken_from(self, other: "Histograms", laws: np.ndarray) -> np.ndarray:
+        """Laws in another equation's bins, cut or padded to these."""
+        taken = np.zeros(self.counts.shape)
+        for mine, theirs in zip(self.parts, other.parts, strict=True):
+            size = min(mine.stop - mine.start, theirs.stop - theirs.start)
+            taken[:, mine][:, :size] = laws[:, theirs][:, :size]
+        return taken
+
     def p_value(self, laws: np.ndarray, freedom: float = 0.0) -> float:
         """Pearson's test of the worst-fitted histogram, with sparse bins pooled.
 

@@ -13,6 +13,9 @@ from ..state_space import initial_counts
 from ..stationary import widen_until_steady
 from .equation import EDGE_TOLERANCE, Equation
 
+# A margin past the data that the trained law seldom outgrows.
+MARGIN = 0.6
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -101,14 +104,20 @@ def first_equation(
         equation = Equation(network, parameters, space)
         equation.solver = solver
         return equation
+    if not problem.steady_start:
+        require_no_clocks(network, parameters)
+    return Equation.within(network, parameters, limits, steady=False)
+
+
+def require_no_clocks(network: Network, parameters: Parameters) -> None:
+    start = initial_counts(network, parameters)
     for delayed in network.delayed:
-        if start[delayed.species] and not problem.steady_start:
+        if start[delayed.species]:
             raise InputError(
                 f"{delayed.species} starts at {start[delayed.species]}, and those clocks ring "
                 "together, in a spike that no propensity can represent. Start it at 0, or from "
                 "the steady state."
             )
-    return Equation.within(network, parameters, limits, steady=False)
 
 
 def report(steps: int, stop: str, edge_mass: float, p_value: float) -> dict[str, Any]:

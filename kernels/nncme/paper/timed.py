@@ -6,7 +6,7 @@ as no state empties faster than once a step. So the propensities have a ceiling.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -22,12 +22,14 @@ from ...transient.drive import drive, moments
 from ...transient.grid import make_grid, split
 from ..course import Course, untrained
 from ..equation import Equation
+from ..problem import Fit, Solution
 from .exponentials import exponential, multiplier
 from .network import Networks, stacked
 
 MAX_STATES, MAX_BYTES, MAX_KINDS = 5000, 10**9, 1000
 _STEPS_A_DELAY = 16
-_FIRST_EDGE = 3e-4
+# The share of a reaction that the edge may block: in the first box, and in a later solve.
+_FIRST_EDGE, _LATE_EDGE = 3e-4, 1e-2
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,18 @@ class Plan:
         _require_small(equation)
         course = Course.through(equation, times, steady_start)
         course, firings = course.sufficient(untrained, 0.03, _FIRST_EDGE)
-        plan = Plan(course.equation, times, -course.nodes[0], np.inf, 0.0).within(course.equation)
-        return plan, firings[course.equation.learnt]
-
-    def within(self, equation: Equation) -> "Plan":
-        _require_small(equation)
-        clocks, shortest = len(equation.jumps), min(mean for mean, _ in equation.delays)
-        fastest = clocks * equation.space.rate[equation.learnt].max(initial=0.0)
-        # Few distinct steps, so that the points of a sweep can share a solve.
-        step = 2 ** (-np.ceil(2 * np.log2(max(fastest, _STEPS_A_DELAY / shortest))) / 2)
-        return replace(
-            self, equation=equation, step=min(step, self.step), ceiling=1 / step / clocks
+        equation, flux = course.equation, firings[course.equation.learnt]
+        rates, clocks = equation.space.rate[equation.learnt], len(equation.jumps)
+        usual = np.quantile(
+            np.r_[0, rates], 0.999, weights=np.r_[1e-300, flux], method="inverted_cdf"
         )
+        fastest = max(1.1 * clocks * usual, _STEPS_A_DELAY / course.system.mean_delay.min())
+        # Few distinct steps, so that the points of a sweep can share a solve.
+        step = 2 ** (-np.ceil(2 * np.log2(fastest)) / 2)
+        return Plan(equation, times, -course.nodes[0], step, 1 / step / clocks), flux
+
+    def __post_init__(self) -> None:
+        _require_small(self.equation)
 
     @cached_property
     def nodes(self) -> np.ndarray:
@@ -163,3 +165,29 @@ class Stack:
             if not torch.is_grad_enabled():
                 self.occupancy = self.occupancy + now * self.spans[step, 1]
         return torch.cat(kept, dim=1)
+
+
+def learnt_rates(networks: Networks, plans: Sequence[Plan], laws: torch.Tensor) -> np.ndarray:
+    ceilings = np.array([plan.ceiling for plan in plans])[:, None, None]
+    return np.minimum(networks.for_calls(1)(laws).cpu().numpy(), ceilings)
+
+
+def solve_in_time(fit: Fit, times: np.ndarray, trained: bool) -> Solution:
+    equation, arrays = fit.equation, fit.arrays
+    if trained and np.isin(times, fit.times).all():
+        rows = np.searchsorted(fit.times, times)
+        return Solution(equation, arrays["probability"][rows], arrays["rate"][rows])
+    plan = Plan(equation, times, *arrays["stepping"])
+    plan.size_in_bytes(0)
+    networks = Networks([equation], [{**arrays, "scale": arrays["scale"] * trained}], "cpu")
+    stack = Stack([plan], "cpu")
+    with torch.no_grad():
+        laws = stack.probabilities(networks)
+        (rate,) = learnt_rates(networks, [plan], laws)
+    edge = equation.space.edge_mass(stack.occupancy[0, 0].numpy(), equation.with_learnt(rate[-1]))
+    if edge.max() > _LATE_EDGE:
+        raise InputError(
+            f"by t = {times[-1]:g} the law has left the box of counts that the network was "
+            "trained in. Train with a larger `box`, or use `closure: smooth`."
+        )
+    return Solution(equation, laws[0].numpy(), rate)

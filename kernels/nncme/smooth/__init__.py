@@ -1,13 +1,13 @@
 """The `smooth` closure: a small penalised network, trained on the likelihood by Fisher scoring."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...errors import InputError, RunError
 from ...expressions import Expr
 from ...network import Network
-from ..problem import Fit, Problem, Settings, Solution, first_equation
+from ..problem import Fit, Problem, Settings, Solution
 from . import steady, timed
 from .closure import SmoothClosure
 from .likelihood import Answer
@@ -25,13 +25,8 @@ def train(
 ) -> list[Fit | InputError | RunError]:
     width = WIDTH if settings.width is None else settings.width
     closure = _closure(network, width, problems[0].steady)
-
-    def one(problem: Problem) -> Generator[Query, Answer, Fit]:
-        method = steady if problem.steady else timed
-        equation = first_equation(network, problem, settings, margin=0.6)
-        return (yield from method.train(equation, closure, problem, settings))
-
-    fits = [*map(one, problems)]
+    method = steady if problems[0].steady else timed
+    fits = [method.train(network, closure, problem, settings) for problem in problems]
     results: dict[int, Fit | InputError | RunError] = {}
     answers: dict[int, Answer | None] = dict.fromkeys(range(len(fits)))
     while answers:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from scipy import special
 
 # For each =>, the closure's f and its Jacobian.
 Answer = list[tuple[np.ndarray, np.ndarray]]
@@ -60,12 +61,17 @@ def multinomial(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The loss, gradient and information, from laws [snapshot, bin] and their slopes by weight.
 
-    Each snapshot counts `worth` times. The loss is 0 where the laws are the histograms.
+    Each snapshot counts `worth` times. The loss is 0 where the laws are the histograms. It is
+    in Poisson's form, which also serves laws that do not quite sum to 1.
     """
     scores = (slopes / laws[..., None]).reshape(laws.size, -1)
-    loss = np.sum(worth * counts * np.log(np.maximum(counts, 1e-300) / (paths * laws)))
+    loss = np.sum(worth * special.kl_div(counts, paths * laws))
     # Expected information, unless far more was seen in a bin than the fit yet expects.
     expected = worth * np.maximum(paths * laws, counts - 5 * np.sqrt(counts))
     information = scores.T @ (scores * expected.reshape(-1, 1))
     sound = np.isfinite(loss) and np.isfinite(information).all()
-    return float(loss) if sound else np.inf, -(worth * counts).ravel() @ scores, information
+    return (
+        float(loss) if sound else np.inf,
+        (worth * (paths * laws - counts)).ravel() @ scores,
+        information,
+    )

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import linalg
 
 from ...expressions import Expr
+from ...network import Network
 from ...stationary import SteadyState
 from ..equation import EDGE_TOLERANCE, Equation
 from ..histograms import Histograms
-from ..problem import Fit, Problem, Settings, report
+from ..problem import MARGIN, Fit, Problem, Settings, first_equation, report
 from .closure import SmoothClosure, typical_log_counts
 from .likelihood import Answer, Evaluation, Gap, multinomial
 from .scoring import Query, score
@@ -80,8 +81,9 @@ class SteadyLikelihood:
 
 
 def train(
-    equation: Equation, closure: SmoothClosure, problem: Problem, settings: Settings
+    network: Network, closure: SmoothClosure, problem: Problem, settings: Settings
 ) -> Generator[Query, Answer, Fit]:
+    equation = first_equation(network, problem, settings, MARGIN)
     prior = closure.prior(len(equation.jumps), problem.seed)
     while True:
         likelihood = SteadyLikelihood(equation, problem, closure)

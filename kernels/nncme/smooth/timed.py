@@ -1,17 +1,18 @@
 """The smooth closure in time."""
 
 from collections.abc import Generator
+from dataclasses import replace
 
 import numpy as np
 
 from ...expressions import Expr
+from ...network import Network
 from ...transient import integrator
 from ...transient.duals import LANES, width_for
 from ...transient.integrator import Closure
 from ..course import Closing, Course, TooMuchWork, untrained
-from ..equation import Equation
 from ..histograms import Histograms
-from ..problem import Fit, Problem, Settings, Solution, report
+from ..problem import MARGIN, Fit, Problem, Settings, Solution, first_equation, report
 from .closure import SmoothClosure, typical_log_counts
 from .likelihood import Answer, Evaluation, multinomial
 from .scoring import Query, score
@@ -19,7 +20,10 @@ from .scoring import Query, score
 CONTEXTS = integrator.CONTEXTS
 # Below this the solver's rounding, and not the model, would set a bin's probability.
 _FLOOR = 1e-12
-_ROUGH, _ROUGH_EDGE = 0.03, 1e-4
+# Laws this small are left uncorrected.
+_RARE = 1e-8
+# The rough solver's tolerances for its steps and its edge.
+_ROUGH, _MAX_ROUNDS = (0.03, 3e-4), 8
 
 
 def _fields(outputs: Answer, centres: np.ndarray, differentiate: bool) -> Closure:
@@ -66,7 +70,7 @@ class TimedLikelihood:
         self.worth = np.minimum(gaps / course.system.mean_delay.max(), 1.0)
         flux = firings[equation.learnt]
         self.occupied = flux > 1e-3 * flux.max(initial=0.0)
-        self.started = False
+        self.started, self.correction = False, np.ones(self.histograms.counts.shape)
 
     def evaluate(self, weights: np.ndarray, outputs: Answer) -> Evaluation:
         data, closure = self.histograms, _fields(outputs, self.centres, differentiate=True)
@@ -78,6 +82,7 @@ class TimedLikelihood:
                 raise
             duals = np.full((*data.counts.shape, 1 + len(weights)), np.nan)
         self.started = True
+        duals *= self.correction[..., None]
         laws, slopes = duals[..., 0] + _FLOOR, duals[..., 1 : 1 + len(weights)]
         terms = multinomial(data.counts, data.paths, self.worth, laws, slopes)
         jacobian = closure.fields[:, self.occupied, 1 : 1 + len(weights)]
@@ -87,26 +92,41 @@ class TimedLikelihood:
 
 
 def train(
-    equation: Equation, closure: SmoothClosure, problem: Problem, settings: Settings
+    network: Network, closure: SmoothClosure, problem: Problem, settings: Settings
 ) -> Generator[Query, Answer, Fit]:
+    """Derivatives cost most, so they come from a small box and long steps. That solver's laws are
+    scaled to those of an accurate one, which is run only between rounds of training."""
     # The solver's error stays well below the fit's own.
-    tolerance = min(1.5e-3, 0.3 / np.sqrt(problem.paths))
-    # Its first refinement aims lower, so that the training after that seldom needs another.
-    aim = tolerance / 1.5
-    course = Course.through(equation, problem.times, problem.steady_start)
-    # Most of the training needs only a rough solver. It goes on once that has been made good.
-    course, firings = course.sufficient(untrained, _ROUGH, _ROUGH_EDGE)
-    centres = typical_log_counts(course.equation, firings[course.equation.learnt])
-    prior, scored = closure.prior(len(centres), problem.seed), None
+    tolerance = min(1e-3, 0.2 / np.sqrt(problem.paths))
+    small, large = (first_equation(network, problem, settings, margin) for margin in (0.1, MARGIN))
+    prior, scored = closure.prior(len(small.jumps), problem.seed), None
+    rough = Course.through(small, problem.times, problem.steady_start)
+    rough, firings = replace(rough, weights=len(prior.mean)).sufficient(untrained, *_ROUGH)
+    centres = typical_log_counts(rough.equation, firings[rough.equation.learnt])
+    likelihood = TimedLikelihood(rough, firings, problem, closure, centres)
+    course = Course.along(large, rough.nodes, problem.times)
+    rounds = 0
     while True:
-        likelihood = TimedLikelihood(course, firings, problem, closure, centres)
         scored = yield from score(likelihood, prior, settings, scored)
-        weights, trained_on = scored.at.weights.reshape(len(centres), -1), course
-        course, firings = course.sufficient(closing_of(closure, weights, centres), aim)
-        if course is trained_on:
+        weights = scored.at.weights.reshape(len(centres), -1)
+        closing = closing_of(closure, weights, centres)
+        course, firings = course.sufficient(closing, tolerance)
+        data = Histograms(course.equation, problem)
+        laws = _laws(course, closing, problem, data)
+        own = likelihood.histograms
+        mismatch = np.abs(own.taken_from(data, laws) - scored.at.laws).sum(axis=1).max() / 2
+        if mismatch < 2 * tolerance * len(own.parts):
             break
-        aim = tolerance
-    p_value = likelihood.histograms.p_value(scored.at.laws, scored.freedom)
+        if (rounds := rounds + 1) == _MAX_ROUNDS:
+            scored = replace(scored, stop="stalled")
+            break
+        rough, rough_firings = rough.sufficient(closing, *_ROUGH)
+        likelihood = TimedLikelihood(rough, rough_firings, problem, closure, centres)
+        own = likelihood.histograms
+        likelihood.correction = (own.taken_from(data, laws) + _RARE) / (
+            _laws(rough, closing, problem, own) + _RARE
+        )
+    p_value = data.p_value(laws, scored.freedom)
     # However slowly the paths forget, their snapshots are worth at least one.
     root = scored.root * np.sqrt(likelihood.worth.sum())
     arrays = {"weights": weights, "centres": centres, "root": root, "nodes": course.nodes}
@@ -123,6 +143,11 @@ def train(
         np.array(scored.losses),
         diagnostics | scored.diagnostics,
     )
+
+
+def _laws(course: Course, closing: Closing, problem: Problem, data: Histograms) -> np.ndarray:
+    size = data.counts.shape[1]
+    return course.run(closing(course.equation), problem.times, data.bins, size).laws[..., 0]
 
 
 def _course(fit: Fit, closing: Closing, times: np.ndarray) -> Course:
