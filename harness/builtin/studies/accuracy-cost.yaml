@@ -1,5 +1,5 @@
 description: Is it cheaper to simulate more or to train an NN-CME? (Fig. 3 of Jiang et al. 2021)
-# As shipped this takes about five minutes on two cores. For a fuller figure raise `repeats`, and
+# As shipped this takes three or four minutes on two cores. For a fuller figure raise `repeats`, and
 # give the paper closure and the oscillator the paths and snapshots that the other blocks have.
 seed: 1
 repeats: 3

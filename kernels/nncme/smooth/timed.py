@@ -23,7 +23,8 @@ _FLOOR = 1e-12
 # Laws this small are left uncorrected.
 _RARE = 1e-8
 # The rough solver's tolerances for its steps and its edge.
-_ROUGH, _MAX_ROUNDS = (0.03, 3e-4), 8
+_ROUGH, _ROUGH_EDGE = 0.03, 3e-4
+_MAX_ROUNDS = 8
 
 
 def _fields(outputs: Answer, centres: np.ndarray, differentiate: bool) -> Closure:
@@ -94,14 +95,16 @@ class TimedLikelihood:
 def train(
     network: Network, closure: SmoothClosure, problem: Problem, settings: Settings
 ) -> Generator[Query, Answer, Fit]:
-    """Derivatives cost most, so they come from a small box and long steps. That solver's laws are
-    scaled to those of an accurate one, which is run only between rounds of training."""
+    """Derivatives cost most, so they come from a small box, and at first from long steps. That
+    solver's laws are scaled to those of an accurate one, which runs between rounds of training."""
     # The solver's error stays well below the fit's own.
     tolerance = min(1e-3, 0.2 / np.sqrt(problem.paths))
     small, large = (first_equation(network, problem, settings, margin) for margin in (0.1, MARGIN))
     prior, scored = closure.prior(len(small.jumps), problem.seed), None
     rough = Course.through(small, problem.times, problem.steady_start)
-    rough, firings = replace(rough, weights=len(prior.mean)).sufficient(untrained, *_ROUGH)
+    rough, firings = replace(rough, weights=len(prior.mean)).sufficient(
+        untrained, _ROUGH, _ROUGH_EDGE
+    )
     centres = typical_log_counts(rough.equation, firings[rough.equation.learnt])
     likelihood = TimedLikelihood(rough, firings, problem, closure, centres)
     course = Course.along(large, rough.nodes, problem.times)
@@ -120,7 +123,8 @@ def train(
         if (rounds := rounds + 1) == _MAX_ROUNDS:
             scored = replace(scored, stop="stalled")
             break
-        rough, rough_firings = rough.sufficient(closing, *_ROUGH)
+        # On long steps the fit would bend what it cannot see to suit the solver's error.
+        rough, rough_firings = rough.sufficient(closing, 2 * tolerance, _ROUGH_EDGE / 3**rounds)
         likelihood = TimedLikelihood(rough, rough_firings, problem, closure, centres)
         own = likelihood.histograms
         likelihood.correction = (own.taken_from(data, laws) + _RARE) / (
