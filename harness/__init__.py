@@ -8,6 +8,8 @@ from ..kernels.errors import InputError, NoExactLaw, RunError
 if TYPE_CHECKING:
     from .exact_laws import exact
     from .fitting import fit
+    from .identification.call import identify
+    from .identification.records import load_networks
     from .model import load_model
     from .nncme_files import load_nncme
     from .running import run_study
@@ -19,7 +21,9 @@ __all__ = [
     "RunError",
     "exact",
     "fit",
+    "identify",
     "load_model",
+    "load_networks",
     "load_nncme",
     "run_study",
     "simulate",
@@ -28,7 +32,9 @@ __all__ = [
 _MODULES = {
     "exact": "exact_laws",
     "fit": "fitting",
+    "identify": "identification.call",
     "load_model": "model",
+    "load_networks": "identification.records",
     "load_nncme": "nncme_files",
     "run_study": "running",
     "simulate": "simulation",

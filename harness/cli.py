@@ -77,16 +77,53 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--start", choices=["initial", "steady"], default="initial", help="where paths begin"
         )
+    identify = command(
+        "identify", "Find the reactions behind a table of time courses.", settings, out
+    )
+    identify.add_argument("table", help="a CSV, TSV, xlsx or Parquet file")
+    for flag, metavar, summary in (
+        ("library", "RULE", "default, paper, conversions, or a file of equations"),
+        ("noise", "KIND", "lognormal (the default), normal or poisson"),
+        ("sigma", "X", "the noise's size (default: estimated)"),
+        ("method", "NAME", "nuts (the default), laplace or sindy"),
+        ("time", "COLUMN", "if it is not called time"),
+        ("trajectory", "COLUMN", "if it is not called trajectory"),
+        ("sheet", "NAME", "of a workbook that has several"),
+        ("decimal", "MARK", ". or , where the file is ambiguous"),
+        ("seed", "N", "the same seed gives the same result"),
+    ):
+        identify.add_argument(f"--{flag}", metavar=metavar, help=summary)
+    for flag, metavar, summary in (
+        ("observe", "COLUMN[=SUM]", "a column to use, and what it measures"),
+        ("initial", "SPECIES=X", "an amount at time 0 (default: estimated)"),
+        ("known", "EQUATION=RATE", "a reaction that is known to be there"),
+        ("exclude", "EQUATION", "one that is known not to be"),
+        ("conserve", "SUM", "a total that no reaction changes"),
+        ("species", "NAME", "a species, if some are hidden"),
+    ):
+        identify.add_argument(
+            f"--{flag}", metavar=metavar, action="append", help=f"{summary}; may be repeated"
+        )
     command("check", "Check a model or study without running it.", settings).add_argument("file")
     command("list", "List the built-in models and studies.")
-    command("show", "Print a built-in model or study, to copy and edit.").add_argument("name")
+    command("show", "Print a built-in model or study, to copy and edit.").add_argument(
+        "name", help="write models/NAME for a model that shares a study's name"
+    )
     kernel = command("kernel", "Print the kernel that is generated for a model.")
     kernel.add_argument("model")
     kernel.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     command("report", "Draw an output folder's report again.").add_argument("folder")
     command("sync", "Bring an output folder's MLflow store up to date.").add_argument("folder")
-    bench = command("bench", "Time the simulator, or NN-CME training.", device)
-    bench.add_argument("suite", choices=["ssa", "nncme"])
+    bench = command(
+        "bench", "Time the simulator, NN-CME training or network identification.", device
+    )
+    bench.add_argument("suite", choices=["ssa", "nncme", "identify"])
+    bench.add_argument(
+        "--sets",
+        type=int,
+        default=40,
+        help="for identify: the most data sets for a case (default: 40)",
+    )
     bench.add_argument(
         "--cases", default="ABCDEFG", help="for ssa: letters from A to G (default: all)"
     )

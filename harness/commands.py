@@ -112,8 +112,41 @@ def fit_command(args: Namespace) -> bool:
     return _report_experiment(_experiment(args, stages), args)
 
 
+def identify_command(args: Namespace) -> bool:
+    from .findings import sentences
+
+    def given(*keys: str) -> dict[str, Any]:
+        return {key: getattr(args, key) for key in keys if getattr(args, key) is not None}
+
+    def value(text: str, key: str) -> Any:
+        return parse_yaml(text, f"--{key} {text}")[0]
+
+    options = given(
+        "library", "noise", "method", "time", "trajectory", "seed", "exclude", "conserve", "species"
+    )
+    options |= {key: value(text, key) for key, text in given("sigma").items()}
+    for key, entries in given("observe", "initial", "known").items():
+        pairs = [[part.strip() for part in entry.partition("=")[::2]] for entry in entries]
+        if key != "observe" and not all(text for _, text in pairs):
+            raise InputError(f"--{key}: write NAME=VALUE.")
+        options[key] = {
+            name: (text or name) if key == "observe" else value(text, key) for name, text in pairs
+        }
+    stages = {"read": {"file": args.table} | given("sheet", "decimal"), "identify": options}
+    flags: dict[Place, str] = {
+        ("stages", stage, key): f"--{key}"
+        for stage, keys in stages.items()
+        for key in keys
+        if key != "file"
+    }
+    source = {"name": f"identify-{Path(args.table).stem}", "stages": stages}
+    study = load_study(source, _settings(args), Origin("", flags, show_path=False))
+    folder = _run(study, args, workers=0, progress=False, retry_failed=True)
+    return _summarise(folder, sentences(folder)[1:])
+
+
 def check_command(args: Namespace) -> None:
-    path = find_file("studies" if args.file in builtin_names("studies") else "models", args.file)
+    path = _builtin(args.file) or find_file("models", args.file)
     if is_sbml(path) or not (
         isinstance(data := read_yaml(path)[0], dict) and data.keys() & {"stages", "design", "model"}
     ):
@@ -140,11 +173,19 @@ def list_command(args: Namespace) -> None:
             print(f"  {name:20}{read_yaml(find_file(kind, name))[0]['description']}")
 
 
+def _builtin(name: str) -> Path | None:
+    """A name that both have is the study's, and models/NAME is the model's."""
+    for kind in ("studies", "models"):
+        if (stem := name.removeprefix(f"{kind}/")) in builtin_names(kind):
+            return find_file(kind, stem)
+    return None
+
+
 def show_command(args: Namespace) -> None:
-    kinds = {name: kind for kind in ("models", "studies") for name in builtin_names(kind)}
-    if args.name not in kinds:
-        raise InputError(f"'{args.name}' is not built in. {suggest(args.name, kinds)}")
-    print(find_file(kinds[args.name], args.name).read_text(encoding="utf-8"), end="")
+    if not (path := _builtin(args.name)):
+        names = builtin_names("models") + builtin_names("studies")
+        raise InputError(f"'{args.name}' is not built in. {suggest(args.name, names)}")
+    print(path.read_text(encoding="utf-8"), end="")
 
 
 def kernel_command(args: Namespace) -> None:

@@ -21,13 +21,13 @@ def parse_equation(text: str, species: Collection[str]) -> tuple[Side, Side, boo
             f"'{text}' needs exactly one arrow: -> for a reaction, => for a delay. Write a "
             "reversible reaction or a chain as several."
         )
-    reactants, products = _side(parts[0], species), _side(parts[2], species)
+    reactants, products = parse_side(parts[0], species), parse_side(parts[2], species)
     if sum(count for _, count in reactants) > MAX_ORDER:
         raise InputError(f"'{text}' is past the limit of {MAX_ORDER} reactant molecules.")
     return reactants, products, parts[1] in ("=>", "⇒")
 
 
-def _side(text: str, species: Collection[str]) -> Side:
+def parse_side(text: str, species: Collection[str]) -> Side:
     if text.strip() in ("0", "∅"):
         return ()
     counts: Counter[str] = Counter()

@@ -34,6 +34,8 @@ def study_metrics(folder: Folder) -> dict[str, float]:
         for name in _SCORES:
             if f"{stage}.{name}" in results:
                 metrics[f"{stage}.median_{name}"] = float(results[f"{stage}.{name}"].median())
+    for stage in folder.stages("recovery"):
+        metrics[f"{stage}.share"] = float(results[f"{stage}.equivalent"].mean())
     return metrics
 
 
@@ -81,6 +83,13 @@ def sentences(folder: Folder) -> list[str]:
             )
     for stage in folder.stages("fit"):
         lines += _training(results, stage)
+    if len(results) == 1 and folder.identified:
+        lines += folder.identified.sentences()
+    for stage in folder.stages("recovery"):
+        lines += _recovery(folder, stage)
+    for stage in folder.stages("identify") * (len(results) > 1):
+        if poor := results[f"{stage}.explains_data"].eq(False).sum():
+            lines.append(f"{stage}: in {_rows(poor)} the best network does not explain the data.")
     return lines
 
 
@@ -138,6 +147,23 @@ def _training(results: Any, stage: str) -> list[str]:
         lines.append(
             f"{stage}: in {_rows(doubtful)} the fit does not match its samples (p_value below "
             f"{MISFIT:g})."
+        )
+    return lines
+
+
+def _recovery(folder: Folder, stage: str) -> list[str]:
+    rows, method, lines = folder.ok, f"{folder.sources(stage)[1]}.method", []
+    titles = rows["block"].map(dict(enumerate(block.title for block in folder.study.file.design)))
+    for labels, part in rows.groupby([titles, rows.get(method, titles * 0)], sort=False):
+        exact, alike, intervals, covered = (
+            part[f"{stage}.{name}"].sum()
+            for name in ("exact", "equivalent", "intervals", "covered")
+        )
+        line = f"{', '.join(filter(None, [stage, *labels]))}: the best network is the true one "
+        line += f"in {exact:,} of {len(part):,}"
+        line += f", and has exactly its ODE in {alike - exact:,} more" * int(alike > exact)
+        lines.append(
+            line + (f". 90% intervals cover {covered / intervals:.0%}." if intervals else ".")
         )
     return lines
 

@@ -3,22 +3,38 @@
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ..kernels.errors import InputError
+from ..kernels.parser import suggest
+from ..tracking.store import Store, unpack
 from .results import TIDY_TABLES
 from .study import Study, load_study
+
+if TYPE_CHECKING:
+    from .identification.found import Identified
 
 
 class Folder:
     STUDY = "resolved-study.yaml"
     RUN = "run.json"
     TRADEOFFS = "tradeoffs.csv"
+    MODEL, DRAWS = "found-model.yaml", "draws.nc"
     # What a run writes beside `store/`.
     NAMES = (
-        *(STUDY, RUN, TRADEOFFS, "report.html", "figures", "mlflow.db", "mlflow-artifacts"),
+        *(
+            STUDY,
+            RUN,
+            TRADEOFFS,
+            MODEL,
+            DRAWS,
+            "report.html",
+            "figures",
+            "mlflow.db",
+            "mlflow-artifacts",
+        ),
         *(f"{name}.{kind}" for name in ("results", *TIDY_TABLES) for kind in ("parquet", "csv")),
     )
 
@@ -51,6 +67,33 @@ class Folder:
     def sources(self, stage: str | None) -> list[str]:
         """A stage, the one that it reads, and so on."""
         return [stage, *self.sources(self.run["stages"][stage]["from"])] if stage else []
+
+    def record(self, kind: str, point: int, repeat: int, stage: str | None) -> dict[str, Any]:
+        """The stored tables of a stage of this kind, by default the first, at one row."""
+        stages = self.stages(kind)
+        if not stages or (stage := stage or stages[0]) not in stages:
+            raise InputError(
+                f"'{self.path}' has no such {kind} stage. {suggest(str(stage), stages)}"
+            )
+        rows = self.results.query("point == @point and repeat == @repeat")
+        keys = rows.get(f"{stage}.record", rows["key"][:0]).dropna()
+        if keys.empty:
+            raise InputError(
+                f"'{self.path}' holds nothing from {stage} at point {point}, repeat {repeat}."
+            )
+        return {
+            name: unpack(data) for name, data in Store(self.path).load(keys.item()).tables.items()
+        }
+
+    @cached_property
+    def identified(self) -> "Identified | None":
+        """What the first identify stage found at the first row that did not fail."""
+        if not self.stages("identify") or self.ok.empty:
+            return None
+        from .identification.records import from_tables
+
+        first = self.ok.iloc[0]
+        return from_tables(self.record("identify", first["point"], first["repeat"], None))
 
     def tidy(self, name: str, points: list[int]) -> Any:
         """The first repeat of some points in a tidy table."""

@@ -12,7 +12,6 @@ from ..kernels.errors import InputError
 from ..kernels.expressions import Name, walk
 from ..kernels.nncme.equation import Equation, representable
 from ..kernels.nncme.problem import Fit
-from ..kernels.parser import suggest
 from ..tracking.files import write_atomically
 from .document import Origin
 from .model import Model, build_model
@@ -93,17 +92,6 @@ def load_nncme(
 
 
 def _in_folder(path: Path, point: int, repeat: int, stage: str | None) -> bytes:
-    from ..tracking.store import Store, unpack
     from .folder import Folder
 
-    folder = Folder(path)
-    fits = folder.stages("fit")
-    if not fits or (stage := stage or fits[0]) not in fits:
-        raise InputError(f"'{path}' has no such fit stage. {suggest(str(stage), fits)}")
-    rows = folder.results.query("point == @point and repeat == @repeat")
-    keys = rows.get(f"{stage}.record", rows["key"][:0]).dropna()
-    if keys.empty:
-        raise InputError(
-            f"'{path}' holds no NN-CME from {stage} at point {point}, repeat {repeat}."
-        )
-    return unpack(Store(path).load(keys.item()).tables["_nncme"])["file"][0].as_py()
+    return Folder(path).record("fit", point, repeat, stage)["_nncme"]["file"][0].as_py()

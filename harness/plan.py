@@ -12,7 +12,7 @@ from ..sweeps.stages import Step, digest, make_step
 from .axes import read_axis
 from .document import Origin, Place
 from .model import Model
-from .stages import KINDS
+from .stages import KINDS, load_kind
 from .stages.kind import PLACEMENT, Kind, Settings, same_work
 from .study import Study
 from .study_file import MAX_ROWS
@@ -82,7 +82,10 @@ class _Planner:
             if "stage" not in entry:
                 message += " To give a stage your own name, add `stage:` with its kind."
             raise self.origin.error(place, message)
-        kind = KINDS[kind_name]
+        kind = load_kind(kind_name)
+        if kind.needs_model and not self.study.has_models:
+            message = "this key is missing. Add `model:` with a built-in name or a path."
+            raise self.origin.error(("model",), message)
         fitting = [key for key, other in self.stages.items() if other.kind.stage.kind in kind.reads]
         source = entry.get("from", fitting[-1] if fitting else None)
         if not kind.reads and source is not None:
@@ -275,6 +278,8 @@ class _Planner:
             }
             origin = Origin(self.origin.where(("stages", name)), notes, self.origin.show_path)
             options = origin.validate(kind.options, raw, ("stages", name))
+            with self.origin.at("stages", name):
+                options = kind.load(options, self.study.folder)
             # Defaults are left out, so that a new option does not orphan stored results.
             identity = options.model_dump(mode="json", exclude=PLACEMENT, exclude_defaults=True)
             self._options[memo] = options, identity

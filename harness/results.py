@@ -14,7 +14,16 @@ from ..tracking.files import write_atomically
 from ..tracking.store import Store, unpack
 from .plan import Job
 
-TIDY_TABLES = ("distributions", "by_time", "joint", "trajectories", "training", "propensities")
+TIDY_TABLES = (
+    "distributions",
+    "by_time",
+    "joint",
+    "trajectories",
+    "training",
+    "propensities",
+    "timecourses",
+    "networks",
+)
 # A longer tidy table is written as Parquet only.
 MAX_CSV_ROWS = 100_000
 
@@ -27,7 +36,7 @@ def result_row(job: Job, store: Store) -> dict[str, Any]:
             errors.append(f"{step.name}: {record.error}")
         elif record is not None:
             values = record.metrics | {"seconds": record.seconds}
-            if step.stage.kind == "fit":
+            if step.stage.kind in ("fit", "identify"):
                 values["record"] = step.key
             metrics |= {f"{step.name}.{name}": value for name, value in values.items()}
     key = hashlib.sha256(" ".join(f"{step.name} {step.key}" for step in job.steps).encode())

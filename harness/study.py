@@ -3,10 +3,12 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ..kernels.errors import InputError
+from ..kernels.horseshoe.library import RULES
 from ..kernels.parser import suggest
 from .document import Origin, Place, find_file, read_yaml
 from .model import Model, build_model, read_model
@@ -22,20 +24,40 @@ class Study:
     file: StudyFile
     origin: Origin
     models: dict[Place, Model]
+    folder: Path
+
+    @property
+    def has_models(self) -> bool:
+        return bool(self.file.model) or all(block.model for block in self.file.design)
 
     def model(self, block: int) -> Model:
         """A block's model, before any values are set."""
-        return self.models.get(("design", block, "model")) or self.models["model",]
+        return (
+            self.models.get(("design", block, "model"))
+            or self.models.get(("model",))
+            or _no_model()
+        )
 
     def resolved(self) -> dict[str, Any]:
-        """The study with its models written out, so that it needs no other file."""
-        data = self.file.model_dump(exclude_defaults=True) | {"seed": self.file.seed}
+        """The study with its models written out, and whole paths to its other files."""
+        data: Any = self.file.model_dump(exclude_defaults=True) | {"seed": self.file.seed}
         for place, model in self.models.items():
             entry: Any = data
             for part in place[:-1]:
                 entry = entry[part]
             entry[place[-1]] = {"name": model.name} | model.to_dict()
+        for part in (data, *data.get("design", ())):
+            for entry in part.get("stages", {}).values():
+                for key in entry.keys() & {"file", "library"}:
+                    if isinstance(entry[key], str | Path) and entry[key] not in RULES:
+                        entry[key] = str((self.folder / Path(entry[key]).expanduser()).resolve())
         return data
+
+
+@cache
+def _no_model() -> Model:
+    """For a study that only reads data."""
+    return build_model({"name": "none", "species": {"nothing": 0}}, Origin(""))
 
 
 def load_study(
@@ -72,16 +94,12 @@ def load_study(
             ("design", index, "stages", name, "model"): entry.get("model")
             for name, entry in block.stages.items()
         }
-        if block.model is None and file.model is None:
-            raise origin.error(
-                ("model",), "this key is missing. Add `model:` with a built-in name or a path."
-            )
     models = {
         place: _model(entry, place, origin, folder)
         for place, entry in entries.items()
         if entry is not None
     }
-    return Study(file, origin, models)
+    return Study(file, origin, models, folder)
 
 
 def _model(entry: Any, place: Place, origin: Origin, folder: Path) -> Model:

@@ -50,7 +50,7 @@ def test_a_row_is_scored_between_and_after_its_snapshots(curves):
         distances = [hellinger(solved.at(k), law.at(k)) for k in (0, 1)]
         assert np.mean(distances) == pytest.approx(row["accuracy.hellinger"])
         assert nncme.diagnostics["stop"] == row["fit.stop"]
-    with pytest.raises(InputError, match="no NN-CME from fit at point 9"):
+    with pytest.raises(InputError, match="nothing from fit at point 9"):
         load_nncme(folder, 9)
 
 

@@ -311,7 +311,7 @@ def test_single_experiments_match_the_python_calls(tmp_path, capsys):
         ("list", "random-delay"),
         ("show bursty", "geometric(b)"),
         ("check bimodality", "200 rows"),
-        ("check autoregulation", "8 reactions"),
+        ("check models/autoregulation", "8 reactions"),
         ("kernel lotka-volterra --device cuda", "@rawkernel"),
         ("bench ssa --cases B --seconds 0.01 --device cpu", "B bursty"),
     ],

@@ -17,6 +17,7 @@ from .costs import accuracy_figure, time_figure
 from .curves import tradeoffs_figure
 from .learning import propensity_figure, training_figure
 from .maps import map_figure
+from .networks import bands_figure, network_figure, pairs_figure, rates_figure, recovery_figure
 from .shapes import courses_figure, shapes_figure, snapshots_figure
 from .style import STYLE
 from .trends import plots_figure, trends_figure
@@ -24,6 +25,11 @@ from .trends import plots_figure, trends_figure
 _FIGURES = {
     "plots": plots_figure,
     "tradeoffs": tradeoffs_figure,
+    "recovery": recovery_figure,
+    "rates": rates_figure,
+    "trajectories": bands_figure,
+    "network": network_figure,
+    "pairs": pairs_figure,
     "map": map_figure,
     "propensity": propensity_figure,
     "snapshots": snapshots_figure,
@@ -55,6 +61,7 @@ def write_report(folder: Folder) -> None:
     (folder.path / folder.TRADEOFFS).unlink(missing_ok=True)
     if (table := tradeoffs(folder)) is not None:
         write_csv(folder.path / folder.TRADEOFFS, table)
+    _write_found(folder)
     failed = folder.results[folder.results["status"] == "failed"]
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__name__), autoescape=True)
     page = pages.get_template("report.html.jinja").render(
@@ -67,6 +74,17 @@ def write_report(folder: Folder) -> None:
         study=(folder.path / folder.STUDY).read_text(encoding="utf-8"),
     )
     write_text(folder.path / "report.html", page)
+
+
+def _write_found(folder: Folder) -> None:
+    """A lone identification's best network, as a model and as draws."""
+    for name in (folder.MODEL, folder.DRAWS):
+        (folder.path / name).unlink(missing_ok=True)
+    if folder.run["rows"] == 1 and folder.identified:
+        best = folder.identified.networks[0]
+        best.save_model(folder.path / folder.MODEL)
+        if len(best.draws):
+            best.save_draws(folder.path / folder.DRAWS)
 
 
 def _save(figure: Figure, path: Path) -> bytes:

@@ -14,6 +14,8 @@ _MAX_POINTS = 6
 
 def examples(folder: Folder) -> list[tuple[Any, str]]:
     """Rows to show, with headings: all if they are few, else one of each type, else a spread."""
+    if not folder.stages("simulate", "exact"):
+        return []
     rows = folder.ok[folder.ok["repeat"] == 0]
     modes = folder.stages("modes")
     if len(rows) > _MAX_POINTS and modes and rows[f"{modes[0]}.type"].nunique() > 1:

@@ -17,7 +17,7 @@ def trends_figure(folder: Folder) -> Drawn | None:
         for key in (*block.vary, *file.cross):
             blocks_of.setdefault(column_name(key), []).append(index)
     settings = [key for key in blocks_of if rows[key].nunique() > 1][:_MAX_SETTINGS]
-    if not settings:
+    if not settings or not folder.stages("simulate", "exact"):
         return None
     first = folder.stages("simulate", "exact")[0]
     means = [column for column in rows if column.startswith(f"{first}.mean.")]

@@ -1,10 +1,15 @@
-"""The kinds of stage that a study can name."""
+"""The kinds of stage that a study can name. Each is imported when a study first uses it."""
 
-from .accuracy import ACCURACY
-from .exact import EXACT
-from .fit import FIT
-from .modes import MODES
-from .propensity import PROPENSITY
-from .simulate import SIMULATE
+from importlib import import_module
 
-KINDS = {kind.stage.kind: kind for kind in (SIMULATE, EXACT, FIT, MODES, ACCURACY, PROPENSITY)}
+from .kind import Kind
+
+# By name, the module that has each.
+KINDS = {
+    name: name
+    for name in "simulate exact fit modes accuracy propensity timecourse read identify".split()
+} | {"recovery": "identify"}
+
+
+def load_kind(name: str) -> Kind:
+    return getattr(import_module(f".{KINDS[name]}", __name__), name.upper())

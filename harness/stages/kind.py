@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ...kernels.errors import InputError, RunError
@@ -40,6 +41,7 @@ class Kind:
 
     `on_gpu` says whether a point would use a GPU if its `device` is one. Points for which `stack`
     gives the same value, other than None, are much cheaper together, and wait for one another.
+    `load` reads the files that the options name, from the study's folder, into the options.
     """
 
     stage: Stage
@@ -48,7 +50,9 @@ class Kind:
     offers: Callable[[Settings], Mapping[str, Expr]]
     on_gpu: Callable[[Settings], bool] = lambda _: False
     stack: Callable[[Settings], Hashable] = lambda _: None
+    load: Callable[[Any, Path], Any] = lambda options, _: options
     takes_model: bool = False
+    needs_model: bool = True
 
 
 def in_groups(

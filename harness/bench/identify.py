@@ -1,0 +1,147 @@
+"""How often, how surely and how quickly networks are found, on data made from known ones."""
+
+import time
+import warnings
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...kernels.horseshoe.problem import Problem
+from ...kernels.horseshoe.sampling import density, frame_at
+from ...kernels.horseshoe.search import Search
+from ..document import find_file, read_yaml
+from ..identification.call import identify
+from ..identification.measurements import prepare
+from ..identification.options import IdentifyOptions
+from ..identification.recovery import recovery
+from ..identification.synthetic import TimecourseOptions, synthetic
+from ..model import Model, load_model
+from ..table_files import read_table
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    model: Model
+    timecourse: dict[str, Any]
+    library: Any
+    sets: int
+    given: bool = True
+
+    def data(self, seed: int) -> tuple[Model, pd.DataFrame, dict[str, Any]]:
+        made = TimecourseOptions(**self.timecourse)
+        table, starts = synthetic(self.model, made, seed)
+        options = {"library": self.library, "observe": made.observe, "species": self.model.species}
+        return (
+            self.model,
+            table,
+            options | ({"sigma": made.sigma, "initial": starts} if self.given else {}),
+        )
+
+    def problem(self, seed: int) -> Problem:
+        _, table, options = self.data(seed)
+        return prepare(read_table(table), IdentifyOptions(**options)).problem
+
+    def changed(self, title: str, **timecourse: Any) -> "Case":
+        return replace(self, title=title, timecourse=self.timecourse | timecourse)
+
+
+_SIXTEEN = read_yaml(find_file("studies", "lotka-volterra"))[0]["stages"]["identify"]["library"]
+_SPREAD = {"times": np.geomspace(0.02, 8, 24), "sigma": 0.02, "starts": "loguniform(0.5, 20)"}
+_EIGHT_SPECIES = {
+    "A + B -> C": 0.4,
+    "C -> A + B": 1.0,
+    "C -> A + D": 0.8,
+    "D + E -> F": 0.3,
+    "F -> G": 0.7,
+    "2 G -> H": 0.5,
+    "H -> 0": 0.4,
+    "G -> B + E": 0.6,
+    "D -> 0": 0.2,
+    "A -> A + E": 0.3,
+}
+LOTKA_VOLTERRA = Case(
+    "Lotka-Volterra, dt 1",
+    load_model("lotka-volterra"),
+    {"dt": 1, "end": 15, "sigma": 0.2},
+    _SIXTEEN,
+    40,
+)
+AUTOREGULATION = Case(
+    "Auto-regulation as published",
+    load_model("autoregulation"),
+    {"dt": 0.05, "end": 0.5, "sigma": 0.07},
+    "paper",
+    3,
+)
+
+
+def cases() -> list[Case]:
+    reactions = [{"equation": equation, "rate": rate} for equation, rate in _EIGHT_SPECIES.items()]
+    large = load_model({"species": dict.fromkeys("ABCDEFGH", 1), "reactions": reactions})
+    slower = load_model("autoregulation", protein_decay=0.15)
+    return [
+        LOTKA_VOLTERRA.changed("Lotka-Volterra, dt 0.2", dt=0.2),
+        LOTKA_VOLTERRA,
+        LOTKA_VOLTERRA.changed("Lotka-Volterra, dt 2", dt=2),
+        LOTKA_VOLTERRA.changed("dt 1, prey alone", observe=["X"]),
+        LOTKA_VOLTERRA.changed("dt 1, the sum", observe={"total": "X + Y"}),
+        replace(LOTKA_VOLTERRA, title="dt 1, sigma and start estimated", given=False),
+        AUTOREGULATION,
+        Case("Auto-regulation, 8 trajectories", slower, _SPREAD | {"trajectories": 8}, "paper", 10),
+        Case("8 species, 6 trajectories", large, _SPREAD | {"trajectories": 6}, "paper", 1),
+    ]
+
+
+def gradient_seconds(case: Case) -> float:
+    """Through the function that the sampler calls, at draws around the best network."""
+    problem = case.problem(seed=1)
+    frame = frame_at(problem, Search(problem, 1.0, 1).run()[0].members[0])
+    function, points = (
+        density(problem, frame),
+        np.random.default_rng(1).normal(size=(2000, len(frame.centre))),
+    )
+    function(points[0])
+    began = time.perf_counter()
+    for point in points:
+        function(point)
+    return (time.perf_counter() - began) / len(points)
+
+
+def score(case: Case, seeds: range, **changes: Any) -> Any:
+    rows = []
+    for seed in seeds:
+        model, table, options = case.data(seed)
+        began = time.perf_counter()
+        with warnings.catch_warnings(action="ignore"):
+            found = identify(table, seed=seed, **options, **changes)
+        seconds = {"seconds": time.perf_counter() - began}
+        rows.append(
+            recovery(found, model) | found.networks[0].diagnostics | found.diagnostics | seconds
+        )
+    return pd.DataFrame(rows)
+
+
+def run(args: Namespace) -> None:
+    score(LOTKA_VOLTERRA, range(1))
+    for case in (LOTKA_VOLTERRA, AUTOREGULATION):
+        print(f"{case.title}: a gradient takes {gradient_seconds(case) * 1e6:.1f} us.")
+    print(
+        f"{'warm, on one core':32}{'library':>8}{'exact':>8}{'same ODE':>10}{'covered':>10}"
+        f"{'seconds':>9}{'ESS/s':>7}{'R-hat':>7}"
+    )
+    for case in cases():
+        rows = score(case, range(1, 1 + min(case.sets, args.sets)))
+        exact, alike = (f"{rows[name].sum()}/{len(rows)}" for name in ("exact", "equivalent"))
+        covered, speed = (
+            f"{rows['covered'].sum()}/{rows['intervals'].sum()}",
+            rows["ess"] / rows["sampling.seconds"],
+        )
+        print(
+            f"{case.title:32}{rows['candidates'][0]:8,}{exact:>8}{alike:>10}{covered:>10}"
+            f"{rows['seconds'].median():9.2f}{speed.median():7,.0f}{rows['r_hat'].max():7.2f}",
+            flush=True,
+        )

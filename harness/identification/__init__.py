@@ -1,0 +1,1 @@
+"""`identify`: which mass-action reactions are behind some time courses."""

@@ -1,0 +1,87 @@
+"""The options of `identify`, which are also those of its stage."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, StrictBool
+
+from ..document import Schema
+from ..model_file import Value
+from ..options import Observe, Seed, Whole
+
+Positive = Annotated[float, Field(gt=0)]
+Noise = Literal["lognormal", "normal", "poisson"]
+
+
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, str | bool) and hasattr(value, "__float__") and 0 <= value < 1e300
+
+
+def _texts(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _library(value: Any) -> Any:
+    if hasattr(value, "__fspath__"):
+        return str(value)
+    if not isinstance(value, str) and not (
+        isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+    ):
+        raise ValueError("write a rule's name, a file, or a list of equations.")
+    return value
+
+
+def _sigma(value: Any) -> Any:
+    numbers = value.values() if isinstance(value, dict) else [value]
+    if value not in (None, "each", "given") and not all(_is_number(x) and x > 0 for x in numbers):
+        raise ValueError(
+            "write a number above 0, one for each column, or `each` to estimate those."
+        )
+    return value
+
+
+def _initial(value: Any) -> Any:
+    states = value if isinstance(value, list | tuple) else [value]
+    sound = all(
+        isinstance(state, dict) and all(map(_is_number, state.values())) for state in states
+    )
+    if not sound and value not in (None, "given"):
+        raise ValueError(
+            "write amounts of 0 or more, as in {X: 100}, or a list of those, one for each "
+            "trajectory."
+        )
+    return value
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+State = dict[str, float]
+
+
+class IdentifyOptions(Schema):
+    library: Annotated[str | tuple[str, ...], BeforeValidator(_library)] = "default"
+    exclude: Texts = ()
+    conserve: Texts = ()
+    known: dict[str, Value] = Field(default_factory=dict)
+    species: Texts = ()
+    observe: Observe = None
+    time: str | None = None
+    trajectory: str | None = None
+    noise: Noise | None = None
+    sigma: Annotated[float | State | Literal["each", "given"] | None, BeforeValidator(_sigma)] = (
+        None
+    )
+    initial: Annotated[
+        State | tuple[State, ...] | Literal["given"] | None, BeforeValidator(_initial)
+    ] = None
+    start_time: float | None = None
+    method: Literal["nuts", "laplace", "sindy"] = "nuts"
+    derivatives: StrictBool = False
+    prior: Literal["scaled", "paper"] = "scaled"
+    tau: Positive | None = None
+    slab: Positive | None = None
+    slab_freedom: Annotated[float, Field(ge=1, le=1e4)] | None = None
+    prune: Literal["evidence", "paper"] = "evidence"
+    threshold: Positive | None = None
+    effort: Annotated[float, Field(ge=0.25, le=100)] = 1.0
+    chains: Annotated[Whole, Field(ge=2, le=64)] = 4
+    draws: Annotated[Whole, Field(ge=50, le=20_000)] = 500
+    seed: Seed | None = None

@@ -1,0 +1,29 @@
+"""The `timecourse` stage: noisy measurements of a model's rate equations."""
+
+import pyarrow as pa
+
+from ...sweeps.stages import Failure, Output, Stage, Task
+from ..identification.synthetic import TimecourseOptions, measured, synthetic
+from .kind import Kind, in_groups, seed_of
+
+
+def run(tasks: list[Task]) -> list[Output | Failure]:
+    return in_groups(tasks, lambda alone: [_measure(alone[0])])
+
+
+def _measure(task: Task) -> Output:
+    frame, starts = synthetic(task.settings.model, task.settings.options, seed := seed_of(task))
+    tidy = frame.melt(["trajectory", "time"], var_name="_quantity", value_name="_value")
+    tidy = tidy.rename(columns={"_quantity": "quantity", "_value": "value"}).astype(
+        {"value": float}
+    )
+    tables = {"timecourses": pa.table(dict(tidy.items())), "_starts": pa.Table.from_pylist(starts)}
+    return Output({"seed": seed, "rows": len(frame)}, tables)
+
+
+TIMECOURSE = Kind(
+    Stage("timecourse", 1, run),
+    TimecourseOptions,
+    (),
+    lambda settings: measured(settings.model, settings.options),
+)

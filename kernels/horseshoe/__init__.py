@@ -1,0 +1,1 @@
+"""Finding mass-action networks in time courses, under the regularised horseshoe prior."""
