@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..kernels.errors import InputError, RunError
+from ..kernels.errors import InputError, Resumable, RunError
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 75
 
@@ -57,6 +57,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="Ray actors (default: one for each core); 0 stays in this process",
     )
+    run.add_argument("--address", metavar="RAY", help="a cluster's head, as HOST:PORT or auto")
+    run.add_argument(
+        "--wait", metavar="SECONDS", help="for a cluster's nodes to start (default: 0)"
+    )
+    run.add_argument("--timeout", metavar="SECONDS", help="for any one stage at one point")
+    run.add_argument("--retries", metavar="N", help="after a point kills its worker (default: 1)")
     run.add_argument("--retry-failed", action="store_true", help="run failed points again")
     simulate = command("simulate", "Sample one model.", experiment, sampling, settings, out, device)
     simulate.add_argument(
@@ -112,17 +118,28 @@ def _parser() -> argparse.ArgumentParser:
     kernel = command("kernel", "Print the kernel that is generated for a model.")
     kernel.add_argument("model")
     kernel.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    command("report", "Draw an output folder's report again.").add_argument("folder")
+    command("status", "Show how far a run has got.").add_argument("folder")
+    report = command("report", "Draw an output folder's report again, or compare several.")
+    report.add_argument("folders", nargs="+", metavar="folder")
+    report.add_argument(
+        "--out", metavar="FILE", help="default: comparison.html in the first folder"
+    )
+    ui = command("ui", "Serve MLflow's pages for an output folder, to this machine only.")
+    ui.add_argument("folder")
+    ui.add_argument("--port", type=int, default=5000, help="default: 5000")
     command("sync", "Bring an output folder's MLflow store up to date.").add_argument("folder")
     bench = command(
         "bench", "Time the simulator, NN-CME training or network identification.", device
     )
-    bench.add_argument("suite", choices=["ssa", "nncme", "identify"])
+    bench.add_argument("suite", choices=["ssa", "nncme", "identify", "sweep"])
     bench.add_argument(
         "--sets",
         type=int,
         default=40,
         help="for identify: the most data sets for a case (default: 40)",
+    )
+    bench.add_argument(
+        "--points", type=int, default=100_000, help="for sweep: how many (default: 100000)"
     )
     bench.add_argument(
         "--cases", default="ABCDEFG", help="for ssa: letters from A to G (default: all)"
@@ -138,7 +155,14 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
-    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stops = [signal.SIGTERM, *[signal.SIGINT] * (signal.getsignal(signal.SIGINT) != signal.SIG_IGN)]
+
+    def stop(*_: object) -> None:
+        # Schedulers signal a job more than once, and the second must not cut the clearing up short.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        raise KeyboardInterrupt
+
+    earlier = {number: signal.signal(number, stop) for number in stops}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
@@ -149,12 +173,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return FAILED if succeeded is False else DONE
     except (InputError, RunError) as error:
         _say(str(error))
+        if isinstance(error, Resumable):
+            return INTERRUPTED
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
         _say("interrupted. Finished work is kept, and the same command resumes it.")
         return INTERRUPTED
     finally:
-        signal.signal(signal.SIGTERM, on_terminate)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 def _say(message: str) -> None:

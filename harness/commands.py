@@ -29,7 +29,8 @@ def _settings(args: Namespace) -> dict[str, Any]:
 
 
 def _run(study: Study, args: Namespace, **options: Any) -> "Folder":
-    from .running import RunOptions, execute
+    from .running import execute
+    from .workers import RunOptions
 
     options["device"] = getattr(args, "device", "cpu")
     return execute(study, args.out, Origin("the command").validate(RunOptions, options))
@@ -46,7 +47,10 @@ def _summarise(folder: "Folder", lines: list[str]) -> bool:
 def run_command(args: Namespace) -> bool:
     began = time.perf_counter()
     study = load_study(args.study, _settings(args))
-    folder = _run(study, args, workers=args.workers, retry_failed=args.retry_failed)
+    keys = ("workers", "address", "wait", "timeout", "retries", "retry_failed")
+    folder = _run(
+        study, args, **{k: getattr(args, k) for k in keys if getattr(args, k) is not None}
+    )
     from .findings import sentences
 
     return _summarise(folder, [*sentences(folder), f"Took {time.perf_counter() - began:.1f} s."])
@@ -157,13 +161,25 @@ def check_command(args: Namespace) -> None:
             f"and {reactions} reactions."
         )
         return
-    from .plan import plan_study
+    print(f"{args.file}: a valid study, with", *_size_and_cost(load_study(path, _settings(args))))
 
-    study = load_study(path, _settings(args))
-    print(
-        f"{args.file}: a valid study, with {len(plan_study(study)):,} rows "
-        f"and the stages {', '.join(study.file.stages)}."
-    )
+
+def _size_and_cost(study: Study) -> list[str]:
+    from .estimates import estimate
+    from .plan import Planner
+    from .progress import duration
+    from .tuning_space import Space
+
+    planner, tune = Planner(study), study.file.tune
+    points = list(planner.design.points(study.file.seed))
+    jobs = Space(planner).example_jobs(points) if tune else planner.jobs(points)
+    size = f"{len(points):,} point{'s' * (len(points) > 1)} and {len(jobs):,} rows"
+    size += f" in each of {tune.trials:,} trials." if tune else "."
+    seconds = estimate(jobs)
+    known = {k: v * (tune.trials + 2 if tune else 1) for k, v in seconds.items() if v is not None}
+    parts = [f"{name} {duration(known[name]) if name in known else 'unknown'}" for name in seconds]
+    cost = f"A rough estimate is {duration(sum(known.values()))} on one core: {', '.join(parts)}."
+    return [size, cost]
 
 
 def list_command(args: Namespace) -> None:
@@ -194,33 +210,69 @@ def kernel_command(args: Namespace) -> None:
     print(generate(load_model(args.model).network).source(args.device))
 
 
-def _existing(args: Namespace) -> Path:
+def _existing(name: str) -> Path:
     from ..tracking.store import FolderError, check_format
 
     try:
-        check_format(Path(args.folder))
+        check_format(Path(name))
     except FolderError as error:
         raise InputError(str(error)) from None
-    return Path(args.folder)
+    return Path(name)
+
+
+def status_command(args: Namespace) -> bool:
+    from .progress import status_lines
+
+    lines, failed = status_lines(_existing(args.folder))
+    print(*lines, sep="\n")
+    return not failed
 
 
 def report_command(args: Namespace) -> None:
+    from ..tracking.files import write_text
     from .folder import Folder
     from .report import write_report
+    from .report.comparison import compare
     from .running import claimed
 
-    with claimed(path := _existing(args)):
-        write_report(Folder(path))
-    print(f"Report: {(path / 'report.html').resolve()}")
+    paths = [*map(_existing, args.folders)]
+    if len(paths) == 1:
+        if args.out:
+            raise InputError("--out is for comparing folders. One folder's report stays in it.")
+        with claimed(paths[0]):
+            write_report(Folder(paths[0]))
+        print(f"Report: {(paths[0] / 'report.html').resolve()}")
+        return
+    (page, summary), out = compare(paths), Path(args.out or paths[0] / "comparison.html")
+    try:
+        write_text(out, page)
+    except OSError as error:
+        raise InputError(f"'{out}' cannot be written ({error.strerror}).") from None
+    print(*summary, f"Report: {out.resolve()}", sep="\n")
 
 
 def sync_command(args: Namespace) -> None:
     from .mirroring import sync
     from .running import claimed
 
-    with claimed(path := _existing(args)):
-        if problem := sync(path):
+    with claimed(path := _existing(args.folder)):
+        if problems := sync(path):
             raise RunError(
-                f"MLflow could not be written ({problem}). Delete mlflow.db to rebuild it."
+                f"{'; '.join(problems)}. A damaged mlflow.db is rebuilt once it is deleted."
             )
     print(f"MLflow is up to date: {(path / 'mlflow.db').resolve()}")
+
+
+def ui_command(args: Namespace) -> None:
+    from ..tracking.ui import serve
+
+    if not (database := _existing(args.folder) / "mlflow.db").exists():
+        raise InputError(f"there is no '{database}'. `delaysweep sync` makes it.")
+    try:
+        serve(
+            database, args.port, lambda url: print(f"MLflow is at {url} until Ctrl-C.", flush=True)
+        )
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"MLflow's pages cannot be served on port {args.port} ({error})."
+        ) from None

@@ -25,6 +25,12 @@ _STOPS = {
 def study_metrics(folder: Folder) -> dict[str, float]:
     results = folder.results
     metrics = {"failed": float((results["status"] == "failed").sum())}
+    if tuning := folder.run.get("tuning"):
+        for phase, values in tuning.get("fresh", {}).items():
+            metrics |= {
+                f"{phase}.{k}": v for k, v in zip(tuning["directions"], values, strict=True)
+            }
+        return metrics
     for stage in folder.stages("modes"):
         metrics[f"{stage}.bimodal"] = float(results[f"{stage}.bimodal"].sum())
         if f"{stage}.exact_bimodal" in results:
@@ -54,6 +60,8 @@ def sentences(folder: Folder) -> list[str]:
     points, repeats = results["point"].nunique(), results["repeat"].nunique()
     size = f"{points:,} point{'s' * (points > 1)}" + f" x {repeats} repeats" * (repeats > 1)
     lines = [f"{size}: {len(folder.ok):,} ok, {metrics['failed']:,.0f} failed."]
+    if "tuning" in folder.run:
+        return lines + _tuning(folder)
     for stage in folder.stages("modes"):
         counted = results[f"{stage}.bimodal"].count()
         line = f"{stage}: {metrics[f'{stage}.bimodal']:,.0f} of {counted:,} are bimodal."
@@ -90,6 +98,35 @@ def sentences(folder: Folder) -> list[str]:
     for stage in folder.stages("identify") * (len(results) > 1):
         if poor := results[f"{stage}.explains_data"].eq(False).sum():
             lines.append(f"{stage}: in {_rows(poor)} the best network does not explain the data.")
+    return lines
+
+
+def _tuning(folder: Folder) -> list[str]:
+    tuning, trials = folder.run["tuning"], folder.trials
+    states = ", ".join(
+        f"{count:,} {state}" for state, count in trials["state"].value_counts().items()
+    )
+    lines = [f"{len(trials):,} trials: {states}."]
+    lines += [f"Trial {t.trial}: {t.error}" for t in trials[trials["error"] != ""][:1].itertuples()]
+    if "best" not in tuning:
+        return lines
+    settings = ", ".join(
+        f"{key} = {value:.3g}" if isinstance(value, float) else f"{key} = {value}"
+        for key, value in tuning["settings"].items()
+    )
+    first, fresh = next(iter(tuning["directions"])), tuning["fresh"]
+    lines.append(f"The best in {first} is trial {tuning['best']}, with {settings}.")
+    if len(tuning["directions"]) > 1:
+        lines[-1] += f" The Pareto front has {trials['pareto'].sum():,}."
+    if "best" not in fresh:
+        return [*lines, "On fresh seeds those settings failed."]
+    for k, name in enumerate(tuning["directions"]):
+        line = f"On fresh seeds its {name} is {fresh['best'][k]:.3g}"
+        if "defaults" in fresh:
+            line += f", against {fresh['defaults'][k]:.3g} for the study's own settings"
+        if "error" in fresh:
+            line += f" (the difference has a standard error of {fresh['error'][k]:.2g})"
+        lines.append(f"{line}.")
     return lines
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from ..kernels.errors import InputError
 from ..kernels.parser import suggest
 from ..tracking.store import Store, unpack
+from .plan import column_name
 from .results import TIDY_TABLES
 from .study import Study, load_study
 
@@ -22,21 +23,12 @@ class Folder:
     RUN = "run.json"
     TRADEOFFS = "tradeoffs.csv"
     MODEL, DRAWS = "found-model.yaml", "draws.nc"
+    BEST, OPTUNA = "best-study.yaml", "optuna.db"
+    TABLES = tuple(f"{name}.{kind}" for name in TIDY_TABLES for kind in ("parquet", "csv"))
+    OF_CAMPAIGNS = (BEST, OPTUNA, "trials.parquet", "trials.csv")
     # What a run writes beside `store/`.
-    NAMES = (
-        *(
-            STUDY,
-            RUN,
-            TRADEOFFS,
-            MODEL,
-            DRAWS,
-            "report.html",
-            "figures",
-            "mlflow.db",
-            "mlflow-artifacts",
-        ),
-        *(f"{name}.{kind}" for name in ("results", *TIDY_TABLES) for kind in ("parquet", "csv")),
-    )
+    NAMES = (STUDY, RUN, TRADEOFFS, MODEL, DRAWS, *TABLES, *OF_CAMPAIGNS, "report.html", "figures")
+    NAMES += ("results.parquet", "results.csv", "mlflow.db", "mlflow-artifacts")
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -54,6 +46,20 @@ class Folder:
     @cached_property
     def ok(self) -> Any:
         return self.results[self.results["status"] == "ok"]
+
+    @cached_property
+    def trials(self) -> Any:
+        return pd.read_parquet(self.path / "trials.parquet")
+
+    def varied(self, *blocks: int) -> list[str]:
+        """The columns that these blocks, or else any, are spread over."""
+        file = self.study.file
+        each = self.run.get("varied") or [
+            [*map(column_name, (*block.vary, *file.cross))] for block in file.design
+        ]
+        return list(
+            dict.fromkeys(key for block in blocks or range(len(each)) for key in each[block])
+        )
 
     def stages(self, *kinds: str) -> list[str]:
         """The stages of these kinds that gave a result somewhere."""

@@ -1,62 +1,85 @@
-"""A study and its rows as MLflow runs."""
+"""A study, its rows and its trials as MLflow runs."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..kernels.ssa.cache import cache_folder
 from ..sweeps.stages import digest
-from ..tracking.mirror import Mirror, Run
+from ..tracking.mirror import TITLES, Mirror, Run
 from .findings import study_metrics
 from .folder import Folder
+from .progress import bar
 
 
-def parent_run(run: Mapping[str, Any]) -> Run:
+def open_mirror(path: Path, run: Mapping[str, Any]) -> Mirror:
     tags = {f"version.{name}": value for name, value in run["versions"].items()}
     tags |= {f"hardware.{name}": value for name, value in run["hardware"].items()}
-    return Run(run["key"], run["name"], {name: run[name] for name in ("seed", "rows")}, tags=tags)
+    return Mirror(
+        path, Run(run["key"], run["name"], {"seed": run["seed"]}, tags=tags), cache_folder()
+    )
 
 
-def child_run(
-    row: Mapping[str, Any], run: Mapping[str, Any], losses: Mapping[str, list[float]]
-) -> Run:
-    row = {name: value for name, value in row.items() if not pd.isna(value)}
-    params, metrics, tags = {"study.seed": run["seed"]}, {}, {}
+def _sorted_out(row: Mapping[str, Any], settings: Collection[str]) -> list[dict[str, Any]]:
+    """Parameters, metrics and tags."""
+    params, metrics, tags = {}, {}, {}
     for name, value in row.items():
-        if (
-            name in run["settings"]
-            or name in ("point", "repeat", "block")
-            or name.endswith(".seed")
-        ):
+        if value is None or value is pd.NA or value != value:
+            continue
+        if name in settings or name in ("point", "repeat", "block") or name.endswith(".seed"):
             params[name] = value
         elif isinstance(value, str):
             tags[name] = value
         else:
             metrics[name] = float(value)
+    return [params, metrics, tags]
+
+
+def child_run(
+    row: Mapping[str, Any], settings: Collection[str], seed: int, losses: Mapping[str, list[float]]
+) -> Run:
+    params, metrics, tags = _sorted_out(row, settings)
     name = f"point {row['point']}" + (f", repeat {row['repeat']}" if row["repeat"] else "")
     key = digest([row["point"], row["repeat"], row["key"]])
     series = {f"{stage}.loss": curve for stage, curve in losses.items()}
-    return Run(key, name, params, metrics, tags, row["status"] == "failed", series)
+    return Run(key, name, params | {"study.seed": seed}, metrics, tags, bool(row["error"]), series)
 
 
-def finish_mirror(mirror: Mirror, folder: Folder) -> str | None:
-    names = ["report.html", "figures", "results.csv", folder.STUDY]
+def trial_run(row: Mapping[str, Any], tuned: Collection[str]) -> Run:
+    params, metrics, tags = _sorted_out(row, ["trial", *tuned])
+    metrics.pop("pareto", None)
+    key, failed = digest([[*params.values()], row["state"]]), row["state"] == "failed"
+    return Run(key, f"trial {row['trial']}", params, metrics, tags, failed)
+
+
+def finish_mirror(mirror: Mirror, folder: Folder, patience: float, shown: bool) -> list[str]:
+    """Says which stores are behind."""
+    names = ["report.html", "figures", "results.csv", folder.STUDY, folder.BEST]
     artifacts = [folder.path / name for name in names if (folder.path / name).exists()]
-    return mirror.finish(study_metrics(folder), artifacts)
+    with bar(mirror.sent, shown, unit="run", delay=1.0, leave=False) as progress:
+
+        def show(target: str, done: int) -> None:
+            progress.set_description(TITLES[target], refresh=False)
+            progress.update(done - progress.n)
+
+        return mirror.finish(study_metrics(folder), artifacts, patience, show)
 
 
-def sync(path: Path) -> str | None:
-    """Bring a finished folder's MLflow store up to date. Gives the reason if it could not."""
+def sync(path: Path) -> list[str]:
+    """Bring a finished folder's MLflow stores up to date. Says which could not be."""
     folder, losses = Folder(path), defaultdict(dict)
     if (path / "training.parquet").exists():
-        curves: Any = pd.read_parquet(path / "training.parquet").groupby(
-            ["point", "repeat", "stage"]
-        )
-        for (point, repeat, stage), curve in curves["loss"]:
+        curves: Any = pd.read_parquet(path / "training.parquet")
+        for (point, repeat, stage), curve in curves.groupby(["point", "repeat", "stage"])["loss"]:
             losses[point, repeat][stage] = curve.tolist()
-    with Mirror(path, parent_run(folder.run)) as mirror:
+    with open_mirror(path, run := folder.run) as mirror:
         for row in folder.results.to_dict("records"):
-            mirror.add(child_run(row, folder.run, losses[row["point"], row["repeat"]]))
-        return finish_mirror(mirror, folder)
+            own = losses.get((row["point"], row["repeat"]), {})
+            mirror.add(child_run(row, run["settings"], run["seed"], own))
+        for row in folder.trials.to_dict("records") if "tuning" in run else ():
+            mirror.add(trial_run(row, run["tuning"]["tuned"]))
+        return finish_mirror(mirror, folder, math.inf, shown=True)

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,7 @@ TIDY_TABLES = (
 )
 # A longer tidy table is written as Parquet only.
 MAX_CSV_ROWS = 100_000
+_PART_JOBS = 1000
 
 
 def result_row(job: Job, store: Store) -> dict[str, Any]:
@@ -54,24 +57,30 @@ def loss_curves(job: Job, store: Store) -> dict[str, list[float]]:
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, float | int | str):
+        return value
     if isinstance(value, dict):
         return ", ".join(k if k == v else f"{k} = {v}" for k, v in value.items())
     return " ".join(str(_cell(each)) for each in value) if isinstance(value, tuple) else value
 
 
-def results_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+def results_frame(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
     """A column keeps its type when failed points leave gaps in it."""
-    # Settings first, then metrics, though the first row may lack some of either.
-    names = sorted(
-        dict.fromkeys(k for row in rows for k in row), key=lambda k: (k == "key", "." in k)
-    )
+    lists: dict[str, list[Any]] = defaultdict(list)
+    count = 0
+    for count, row in enumerate(rows, 1):
+        for name, value in row.items():
+            if len(values := lists[name]) < count - 1:
+                values += [None] * (count - 1 - len(values))
+            values.append(value)
     columns = {}
-    for name in names:
-        values = [row.get(name) for row in rows]
-        kinds = {type(value) for value in values if value is not None}
+    # Settings first, then metrics, though the first row may lack some of either.
+    for name in sorted(lists, key=lambda k: (k == "key", "." in k)):
+        values = lists.pop(name)
+        values += [None] * (count - len(values))
+        kinds = {*map(type, values)} - {type(None)}
         if kinds in ({bool}, {int}):
-            plain = None not in values
-            columns[name] = np.array(values) if plain else pd.array(values)
+            columns[name] = pd.array(values) if None in values else np.array(values)
         elif kinds <= {int, float}:
             columns[name] = np.array(values, dtype=float)
         else:
@@ -79,39 +88,62 @@ def results_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def write_results(folder: Path, frame: pd.DataFrame, jobs: list[Job], store: Store) -> None:
-    write_atomically(folder / "results.parquet", lambda path: frame.to_parquet(path, index=False))
-    write_csv(folder / "results.csv", frame)
-    parts: dict[str, list[pa.Table]] = defaultdict(list)
-    # Stage by stage, which is the order that the records lie in.
-    for position in range(len(jobs[0].steps)):
-        for job in jobs:
-            step = job.steps[position]
-            if step.key in store.records:
-                for name, data in store.load(step.key).tables.items():
-                    if name in TIDY_TABLES:
-                        parts[name].append(_labelled(unpack(data), job, step.name))
-    for name in TIDY_TABLES:
-        parquet, csv = folder / f"{name}.parquet", folder / f"{name}.csv"
-        # What an earlier form of the study left must not pass for this one's.
-        csv.unlink(missing_ok=True)
-        if not parts[name]:
+def write_frame(folder: Path, name: str, frame: pd.DataFrame) -> None:
+    write_atomically(folder / f"{name}.parquet", lambda path: frame.to_parquet(path, index=False))
+    write_csv(folder / f"{name}.csv", frame)
+
+
+def write_tidy_tables(folder: Path, jobs: list[Job], store: Store) -> None:
+    """A part at a time, through scratch files: the whole may not fit in memory."""
+    parts: dict[str, list[Path]] = defaultdict(list)
+    try:
+        for first in range(0, len(jobs), _PART_JOBS):
+            for name, table in _tidy_tables(jobs[first : first + _PART_JOBS], store):
+                parts[name].append(store.folder / f".{name}-{first}.part")
+                pq.write_table(table, parts[name][-1], compression="zstd")
+        for name in TIDY_TABLES:
+            parquet, csv = folder / f"{name}.parquet", folder / f"{name}.csv"
+            # What an earlier form of the study left must not pass for this one's.
+            csv.unlink(missing_ok=True)
             parquet.unlink(missing_ok=True)
-            continue
-        table = pa.concat_tables(parts[name], promote_options="default").sort_by(
-            [("point", "ascending"), ("repeat", "ascending")]
-        )
-        write_atomically(
-            parquet, lambda path, table=table: pq.write_table(table, path, compression="zstd")
-        )
-        if table.num_rows <= MAX_CSV_ROWS:
-            write_csv(csv, table.to_pandas())
+            if parts[name]:
+                write_atomically(parquet, partial(_join, parts[name]))
+                if pq.read_metadata(parquet).num_rows <= MAX_CSV_ROWS:
+                    write_csv(csv, pq.ParquetFile(parquet).read().to_pandas())
+    finally:
+        for path in (path for paths in parts.values() for path in paths):
+            path.unlink(missing_ok=True)
 
 
-def _labelled(table: pa.Table, job: Job, stage: str) -> pa.Table:
-    for name, value in (("stage", stage), ("repeat", job.repeat), ("point", job.point)):
-        table = table.add_column(0, name, pa.repeat(value, table.num_rows))
-    return table
+def _tidy_tables(jobs: list[Job], store: Store) -> Iterator[tuple[str, pa.Table]]:
+    found: dict[str, list[tuple[pa.Table, int, int, str]]] = defaultdict(list)
+    # Stage by stage, which is the order that the records lie in.
+    for position in range(max(len(job.steps) for job in jobs)):
+        for job in jobs:
+            for step in job.steps[position : position + 1]:
+                tables = store.load(step.key).tables if step.key in store.records else {}
+                for name in tables.keys() & TIDY_TABLES:
+                    found[name].append((unpack(tables[name]), job.point, job.repeat, step.name))
+    for name, entries in found.items():
+        tables, *labels = zip(*entries, strict=True)
+        table = pa.concat_tables(tables, promote_options="permissive")
+        entry = np.repeat(np.arange(len(tables)), [each.num_rows for each in tables])
+        for place, (label, values) in enumerate(
+            zip(("point", "repeat", "stage"), labels, strict=True)
+        ):
+            table = table.add_column(place, label, pa.array(values).take(entry))
+        yield name, table.sort_by([("point", "ascending"), ("repeat", "ascending")])
+
+
+def _join(parts: list[Path], path: Path) -> None:
+    if len(parts) == 1:
+        parts[0].replace(path)
+        return
+    schema = pa.unify_schemas([*map(pq.read_schema, parts)], promote_options="permissive")
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for part in parts:
+            tables = [schema.empty_table(), pq.ParquetFile(part).read()]
+            writer.write_table(pa.concat_tables(tables, promote_options="permissive"))
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:

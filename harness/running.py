@@ -1,47 +1,35 @@
 """`run_study`: planning a study, running what its folder lacks, and writing it up."""
 
-import io
 import json
 import re
-import sys
 import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, Protocol
 
 import pandas as pd
-from pydantic import Field
-from ruamel.yaml import YAML
-from tqdm import tqdm
 
-from ..kernels.errors import InputError, RunError
-from ..kernels.ssa.backends import available_cores, choose_backend, gpu_names
-from ..sweeps.local_ray import RayInUse
-from ..sweeps.pools import InProcess
-from ..sweeps.ray_pool import ray_pool
-from ..sweeps.scheduler import Scheduler
+from ..kernels.errors import InputError, Resumable
+from ..sweeps.pools import ClusterError, ClusterLost
 from ..sweeps.stages import digest
 from ..tracking import provenance
 from ..tracking.files import write_text
-from ..tracking.mirror import Mirror
 from ..tracking.store import FolderError, Store, claim
-from .document import Origin, Schema
+from .document import Origin
 from .folder import Folder
-from .mirroring import child_run, finish_mirror, parent_run
-from .options import Device, Whole
-from .plan import Job, plan_study
-from .results import loss_curves, result_row, results_frame, write_results
+from .mirroring import finish_mirror, open_mirror
+from .plan import Job, Planner, column_name
+from .progress import Progress
+from .results import results_frame, write_frame, write_tidy_tables
+from .runner import Runner
 from .study import Study, StudyLike, load_study
+from .workers import RunOptions, Workers
 
-
-class RunOptions(Schema):
-    workers: Annotated[Whole, Field(ge=0, le=4096)] | None = None
-    device: Device = "auto"
-    retry_failed: bool = False
-    progress: bool = True
+# A mirror that needs longer than this to catch up is left to `sync`.
+_MIRROR_SECONDS = 30.0
 
 
 def run_study(
@@ -50,8 +38,12 @@ def run_study(
     *,
     set: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    address: str | None = None,
+    wait: float = 0.0,
     device: str = "auto",
     retry_failed: bool = False,
+    retries: int = 1,
+    timeout: float | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Run a study, or resume it, and give its results: a row for each point and repeat.
@@ -60,18 +52,53 @@ def run_study(
         study: A built-in name, a path, or a dict shaped like a study file.
         out: The output folder. By default, results/NAME.
         set: Settings as `--set` takes them: {"seed": 3, "tau": 200, "fit.width": 8}.
-        workers: Ray actors on this machine, by default one for each core. 0 stays in the process.
+        workers: The most Ray actors on CPUs, by default one for each core. 0 stays in the process.
+        address: A Ray cluster's head, as HOST:PORT or "auto". By default, Ray is started here.
+        wait: Seconds to wait for a cluster's nodes to start.
         retry_failed: Run failed points again. Otherwise their failures stand.
+        retries: How many more times a point is tried after it has killed its worker.
+        timeout: The seconds that any one stage may take at one point.
     """
-    given = {
-        "workers": workers,
-        "device": device,
-        "retry_failed": retry_failed,
-        "progress": progress,
-    }
-    return execute(
-        load_study(study, set), out, Origin("run_study").validate(RunOptions, given)
-    ).results
+    given = {key: value for key, value in locals().items() if key in RunOptions.model_fields}
+    options = Origin("run_study").validate(RunOptions, given)
+    return execute(load_study(study, set), out, options).results
+
+
+class Campaign(Protocol):
+    """How a study's jobs come about. With `first_jobs`, `identity` tells it from any other."""
+
+    first_jobs: list[Job]
+    rows: int
+    identity: Any
+
+    def run(self, runner: Runner) -> dict[str, Any]:
+        """Gives what is to be added to the folder's account of the run."""
+        ...
+
+    def write(self, path: Path, run: dict[str, Any]) -> None: ...
+
+
+class _Sweep:
+    identity = None
+
+    def __init__(self, planner: Planner) -> None:
+        self.first_jobs = planner.design_jobs()
+        self.rows = len(self.first_jobs)
+
+    def run(self, runner: Runner) -> dict[str, Any]:
+        runner.run(self.first_jobs)
+        return {}
+
+    def write(self, path: Path, run: dict[str, Any]) -> None:
+        pass
+
+
+def _campaign(planner: Planner) -> Campaign:
+    if planner.file.tune:
+        from .tuning import Tuning
+
+        return Tuning(planner)
+    return _Sweep(planner)
 
 
 @contextmanager
@@ -80,130 +107,119 @@ def claimed(path: Path) -> Iterator[None]:
     try:
         with claim(path, Folder.NAMES):
             yield
-    except (FolderError, RayInUse) as error:
+    except FolderError as error:
         raise InputError(str(error)) from None
-    except OSError as error:
-        raise RunError(
+    except (OSError, ClusterLost) as error:
+        raise Resumable(
             f"{error}. Finished work is kept in '{path}', and running again resumes."
         ) from error
 
 
 def execute(study: Study, out: str | Path | None, options: RunOptions) -> Folder:
-    began = time.perf_counter()
-    workers = available_cores() if options.workers is None else options.workers
-    jobs = plan_study(study, choose_backend(options.device).name, 1 if workers else None)
-    on_gpu = any(step.gpu for job in jobs for step in job.steps)
-    gpus = gpu_names() if on_gpu else []
     name = re.sub(r"[^\w.-]+", "-", study.file.name).strip(".") or "study"
-    path = Path("results", name) if out is None else Path(out).expanduser()
-    run = _describe(study, jobs, gpus)
+    try:
+        with ExitStack() as ray:
+            return _execute(study, Path(out or Path("results", name)).expanduser(), options, ray)
+    except ClusterError as error:
+        raise InputError(str(error)) from None
 
-    with claimed(path):
-        store, rows = Store(path), {}
-        with Mirror(path, parent_run(run)) as mirror:
-            with tqdm(
-                total=len(jobs),
-                unit="point",
-                disable=not options.progress,
-                file=sys.stderr,
-                mininterval=0.2 if sys.stderr.isatty() else 5.0,
-                smoothing=0,
-            ) as bar:
 
-                def finished(index: int) -> None:
-                    rows[index] = result_row(jobs[index], store)
-                    mirror.add(child_run(rows[index], run, loss_curves(jobs[index], store)))
-                    bar.update()
+def _execute(study: Study, path: Path, options: RunOptions, ray: ExitStack) -> Folder:
+    began, workers = time.perf_counter(), Workers(options, ray)
+    planner = Planner(study, workers.device, 1 if workers.count else None, options.timeout)
+    campaign = _campaign(planner)
+    workers.check(campaign.first_jobs)
+    run = _describe(planner, campaign, workers)
+    timing = {"planning": time.perf_counter() - began}
 
-                scheduler = Scheduler(
-                    [job.steps for job in jobs], store, finished, options.retry_failed
-                )
-                idle = not scheduler.pending
-                timing = _run_pending(scheduler, min(workers, len(scheduler.pending)), len(gpus))
+    with (
+        claimed(path),
+        open_mirror(path, run) as mirror,
+        Progress(path, run["name"], campaign.rows, options.progress) as progress,
+    ):
+        runner = Runner(store := Store(path), workers, mirror, progress, run)
+        stored = store.batches
+        run |= campaign.run(runner)
+        ray.close()
+        progress.close_bar()
+        progress.tell("writing the report")
+        mirror.flush()
 
-            writing = time.perf_counter()
-            frame = results_frame([rows[index] for index in range(len(jobs))])
-            earlier = _earlier_run(path)
-            # Until this is back the folder counts as unfinished, so its files are never a mixture.
-            (path / Folder.RUN).unlink(missing_ok=True)
-            write_results(path, frame, jobs, store)
-            write_text(path / Folder.STUDY, _as_yaml(study.resolved()))
-            timing |= {"writing tables": time.perf_counter() - writing}
-            run["stage_seconds"] = _stage_seconds(jobs, store)
-            run |= {
-                "workers": workers,
-                "seconds": timing,
-                "wall_seconds": time.perf_counter() - began,
-            }
-            # A run that had nothing to do keeps the account of the one that did the work.
-            if idle and earlier.get("key") == run["key"]:
-                run = earlier
-            write_text(path / Folder.RUN, json.dumps(run, indent=2))
+        writing, earlier = time.perf_counter(), _earlier_run(path)
+        jobs = sorted(runner.jobs, key=lambda job: (job.point, job.repeat))
+        run |= _account(jobs, store)
+        # Until this is back the folder counts as unfinished, so its files are never a mixture.
+        for name in (Folder.RUN, *Folder.OF_CAMPAIGNS):
+            (path / name).unlink(missing_ok=True)
+        write_frame(path, "results", results_frame(map(runner.row, jobs)))
+        same = all(earlier.get(key) == run[key] for key in ("key", "rows", "batches"))
+        if not (same and all((path / name).exists() for name in earlier["tables"])):
+            write_tidy_tables(path, jobs, store)
+        write_text(path / Folder.STUDY, study.as_yaml())
+        campaign.write(path, run)
+        timing["starting Ray"] = workers.starting_seconds
+        timing["imports and compiling"] = runner.scheduler.setup_seconds
+        timing["writing tables"] = time.perf_counter() - writing
+        run |= {"seconds": timing, "wall_seconds": time.perf_counter() - began}
+        run["tables"] = [name for name in Folder.TABLES if (path / name).exists()]
+        # A run that had nothing to do keeps the account of the one that did the work.
+        if store.batches == stored and earlier.get("key") == run["key"]:
+            run |= {key: earlier[key] for key in _HOW_IT_RAN}
+        write_text(path / Folder.RUN, json.dumps(run, indent=2))
+        del runner, store, campaign, jobs
 
-            from .report import write_report
+        from .report import write_report
 
-            folder = Folder(path)
-            write_report(folder)
-            if problem := finish_mirror(mirror, folder):
-                warnings.warn(
-                    f"the results are whole, but MLflow is behind ({problem}). "
-                    "`delaysweep sync` on the folder brings it up to date.",
-                    stacklevel=3,
-                )
+        write_report(folder := Folder(path))
+        for problem in finish_mirror(mirror, folder, _MIRROR_SECONDS, options.progress):
+            warnings.warn(
+                f"the results are whole, but {problem}. `delaysweep sync` on the folder brings it "
+                "up to date.",
+                stacklevel=4,
+            )
     return folder
 
 
-def _run_pending(scheduler: Scheduler, workers: int, gpus: int) -> dict[str, float]:
-    began = time.perf_counter()
-    with ExitStack() as stack:
-        pool = stack.enter_context(ray_pool(workers, gpus)) if workers else InProcess()
-        starting = time.perf_counter() - began
-        scheduler.run(pool)
-    return {"starting Ray": starting, "imports and compiling": scheduler.setup_seconds}
+_HOW_IT_RAN = ("started", "versions", "hardware", "workers", "seconds", "wall_seconds")
 
 
-def _describe(study: Study, jobs: list[Job], gpus: list[str]) -> dict[str, Any]:
+def _describe(planner: Planner, campaign: Campaign, workers: Workers) -> dict[str, Any]:
+    file, jobs = planner.file, campaign.first_jobs
     stages = {
-        step.name: {
-            "kind": step.stage.kind,
-            "from": next((s.name for s in step.inputs.get("source", ())), None),
-        }
-        for step in jobs[0].steps
+        name: {"kind": entry.kind.stage.kind, "from": entry.source}
+        for name, entry in planner.stages.items()
     }
+    identity = [[*stages], file.seed, [step.key for job in jobs for step in job.steps]]
+    hardware = provenance.hardware() | ({"gpu": ", ".join(workers.gpus)} if workers.gpus else {})
+    if workers.options.address:
+        hardware = {f"driver {name}": value for name, value in hardware.items()}
     return {
-        "name": study.file.name,
-        "key": digest(
-            [[*stages], study.file.seed, [step.key for job in jobs for step in job.steps]]
-        ),
+        "name": file.name,
+        "key": digest(identity + [campaign.identity] * bool(campaign.identity)),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "seed": study.file.seed,
-        "rows": len(jobs),
+        "seed": file.seed,
         "stages": stages,
-        "settings": list(dict.fromkeys(name for job in jobs for name in job.columns)),
+        "varied": [[*map(column_name, block.varied)] for block in planner.design.blocks],
+        "workers": workers.count,
         "versions": provenance.versions(),
-        "hardware": provenance.hardware() | ({"gpu": ", ".join(gpus)} if gpus else {}),
+        "hardware": hardware,
     }
 
 
-def _stage_seconds(jobs: list[Job], store: Store) -> dict[str, float]:
-    """A step that several points share is counted once."""
-    seconds = dict.fromkeys((step.name for step in jobs[0].steps), 0.0)
+def _account(jobs: list[Job], store: Store) -> dict[str, Any]:
+    """A step that several points share has its seconds counted once."""
+    seconds: dict[str, float] = {}
     for key, name in {step.key: step.name for job in jobs for step in job.steps}.items():
-        seconds[name] += store.records[key].seconds if key in store.records else 0.0
-    return seconds
+        record = store.records.get(key)
+        seconds[name] = seconds.get(name, 0.0) + (record.seconds if record else 0.0)
+    settings = list(dict.fromkeys(name for job in jobs for name in job.columns))
+    return {
+        "rows": len(jobs),
+        "batches": store.batches,
+        "settings": settings,
+        "stage_seconds": seconds,
+    }
 
 
 def _earlier_run(path: Path) -> dict[str, Any]:
     return json.loads((path / Folder.RUN).read_bytes()) if (path / Folder.RUN).exists() else {}
-
-
-def _as_yaml(data: dict[str, Any]) -> str:
-    text, yaml = io.StringIO(), YAML()
-    # A study given as a dict may hold NumPy values and ranges.
-    yaml.dump(
-        json.loads(
-            json.dumps(data, default=lambda v: v.tolist() if hasattr(v, "tolist") else list(v))
-        ),
-        text,
-    )
-    return text.getvalue()

@@ -1,14 +1,17 @@
 """Loading a study, with any settings given beside it."""
 
 import copy
+import io
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML
+
 from ..kernels.errors import InputError
-from ..kernels.horseshoe.library import RULES
 from ..kernels.parser import suggest
 from .document import Origin, Place, find_file, read_yaml
 from .model import Model, build_model, read_model
@@ -25,6 +28,8 @@ class Study:
     origin: Origin
     models: dict[Place, Model]
     folder: Path
+    # The keys that were set from outside the file.
+    set_keys: tuple[str, ...] = ()
 
     @property
     def has_models(self) -> bool:
@@ -39,19 +44,40 @@ class Study:
         )
 
     def resolved(self) -> dict[str, Any]:
-        """The study with its models written out, and whole paths to its other files."""
+        """The study with its models written out, and the folder of any other files it names."""
         data: Any = self.file.model_dump(exclude_defaults=True) | {"seed": self.file.seed}
         for place, model in self.models.items():
             entry: Any = data
             for part in place[:-1]:
                 entry = entry[part]
             entry[place[-1]] = {"name": model.name} | model.to_dict()
-        for part in (data, *data.get("design", ())):
-            for entry in part.get("stages", {}).values():
-                for key in entry.keys() & {"file", "library"}:
-                    if isinstance(entry[key], str | Path) and entry[key] not in RULES:
-                        entry[key] = str((self.folder / Path(entry[key]).expanduser()).resolve())
-        return data
+        return data | {"folder": str(self.folder.resolve())} if self._names_files() else data
+
+    def _names_files(self) -> bool:
+        parts = (self.file, *self.file.design)
+        keys = [key for block in self.file.design for key in (*block.vary, *self.file.cross)]
+        keys += [key for part in parts for entry in part.stages.values() for key in entry]
+        kinds = [str(entry.get("stage", "")) for entry in self.file.stages.values()]
+        return (
+            any(key.rpartition(".")[2] in ("file", "library") for key in keys)
+            or any(block.table for block in self.file.design)
+            or any(map(is_import_path, kinds))
+        )
+
+    def as_yaml(self) -> str:
+        # A study given as a dict may hold NumPy values, ranges and paths.
+        def plain(value: Any) -> Any:
+            if isinstance(value, Path):
+                return str(value)
+            return value.tolist() if hasattr(value, "tolist") else list(value)
+
+        YAML().dump(json.loads(json.dumps(self.resolved(), default=plain)), text := io.StringIO())
+        return text.getvalue()
+
+
+def is_import_path(kind: str) -> bool:
+    """Whether a stage is a user's own function."""
+    return ":" in kind or "." in kind
 
 
 @cache
@@ -84,6 +110,7 @@ def load_study(
         origin = origin.noting(dict.fromkeys(places, f"--set {key}={value}"))
         file = origin.validate(StudyFile, data)
 
+    folder /= Path(file.folder).expanduser()
     entries: dict[Place, Any] = {("model",): file.model}
     entries |= {
         ("stages", name, "model"): entry.get("model") for name, entry in file.stages.items()
@@ -99,7 +126,8 @@ def load_study(
         for place, entry in entries.items()
         if entry is not None
     }
-    return Study(file, origin, models, folder)
+    set_keys = tuple(key.removeprefix("parameters.") for key in settings or ())
+    return Study(file, origin, models, folder, set_keys)
 
 
 def _model(entry: Any, place: Place, origin: Origin, folder: Path) -> Model:
@@ -117,14 +145,20 @@ def _apply(data: dict[str, Any], key: str, value: Any) -> list[Place]:
         return [(key,)]
     blocks = data["design"]
     if key == "design.points":
-        chosen = [index for index, block in enumerate(blocks) if block["sample"] != "grid"]
+        chosen = [index for index, block in enumerate(blocks) if block["points"]]
         if not chosen:
-            raise InputError(f"--set {key}={value}: the study has no random block.")
+            raise InputError(f"--set {key}={value}: no block of the study has `points`.")
         for index in chosen:
             blocks[index]["points"] = value
         return [("design", index, "points") for index in chosen]
     key = key.removeprefix("parameters.")
-    if key in data["cross"] or any(key in block["vary"] for block in blocks):
+    if data["tune"] and key in ("tune.trials", "tune.parallel", "tune.prune"):
+        data["tune"][key.partition(".")[2]] = value
+        return [tuple(key.split("."))]
+    varied = [data["cross"], (data["tune"] or {}).get("vary", {})]
+    if any(
+        key in each for each in varied + [b[part] for b in blocks for part in ("vary", "derive")]
+    ):
         raise InputError(
             f"--set {key}={value}: the study varies {key}. Change that in the study file."
         )

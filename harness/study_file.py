@@ -1,8 +1,8 @@
 """The structure of a study file."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from .document import Schema
 from .model_file import Identifier, Value
@@ -25,14 +25,52 @@ StageEntry = Annotated[
 Count = Annotated[Whole, Field(ge=1, le=MAX_ROWS)]
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(_listed)]
+
+
 class Block(Schema):
-    sample: Literal["random", "grid"]
+    sample: Literal["grid", "random", "sobol", "lhs", "table"]
     title: str = ""
     points: Count | None = None
     vary: dict[str, Any] = Field(default_factory=dict)
+    table: str | list[dict[str, Any]] | None = None
+    labels: Texts = Field(default_factory=list)
+    derive: dict[str, Value] = Field(default_factory=dict)
+    where: Texts = Field(default_factory=list)
     model: ModelEntry | None = None
     parameters: dict[str, Value] = Field(default_factory=dict)
     stages: dict[Identifier, StageEntry] = Field(default_factory=dict)
+
+
+class Placement(Schema):
+    """The keys of any stage that say where and for how long it may run."""
+
+    cpus: Annotated[Whole, Field(ge=1, le=4096)] | None = None
+    gpus: Annotated[Whole, Field(ge=0, le=1)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=1e7)] | None = None
+
+
+class Tune(Schema):
+    trials: Annotated[Whole, Field(ge=1, le=10_000)]
+    minimize: Texts = Field(default_factory=list)
+    maximize: Texts = Field(default_factory=list)
+    vary: dict[str, Any] = Field(min_length=1)
+    parallel: Annotated[Whole, Field(ge=1, le=1000)] = 4
+    prune: StrictBool = True
+
+    @property
+    def directions(self) -> dict[str, str]:
+        return dict.fromkeys(self.minimize, "minimize") | dict.fromkeys(self.maximize, "maximize")
+
+    @model_validator(mode="after")
+    def _has_objectives(self) -> Self:
+        if not 0 < len(self.directions) == len(self.minimize + self.maximize):
+            raise ValueError("name each objective once, under `minimize` or `maximize`.")
+        return self
 
 
 class Curve(Schema):
@@ -61,6 +99,7 @@ class ReportEntry(Schema):
 class StudyFile(Schema):
     name: str = Field("study", min_length=1, max_length=200, coerce_numbers_to_str=True)
     description: str = ""
+    folder: str = ""
     model: ModelEntry | None = None
     parameters: dict[str, Value] = Field(default_factory=dict)
     seed: Seed = 1
@@ -68,4 +107,5 @@ class StudyFile(Schema):
     design: list[Block] = Field(default_factory=lambda: [Block(sample="grid")], min_length=1)
     cross: dict[str, Any] = Field(default_factory=dict)
     stages: dict[Identifier, StageEntry] = Field(min_length=1)
+    tune: Tune | None = None
     report: ReportEntry = ReportEntry()

@@ -34,6 +34,8 @@ class Layout:
     decimal: str | None = None
     last_row: int | None = None
     header_optional: bool = False
+    # Whether the table may hold no numbers at all.
+    text: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,13 @@ class Table:
 
     def error(self, row: Any, column: str, problem: str) -> InputError:
         return InputError(f"{self.source}, row {row}, column '{column}': {problem}")
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether most of its values are numbers, so that the others are slips."""
+        cells: Any = self.cells[column]
+        if pd.api.types.is_numeric_dtype(cells):
+            return not pd.api.types.is_bool_dtype(cells)
+        return bool(cells.str.fullmatch(_NUMBER.pattern).mean() > 0.5)
 
     def numbers(self, column: str) -> np.ndarray:
         """NaN where a value is missing."""
@@ -103,7 +112,7 @@ def read_table(source: Any, layout: Layout | None = None) -> Table:
             return _from_frame(pd.read_parquet(path), name, decimal)
         if kind in (".xlsx", ".xlsm"):
             return _from_grid(_sheet(path, layout.sheet), name, layout, "")
-        grid, separator = _delimited(path.read_text(encoding="utf-8-sig"))
+        grid, separator = _delimited(path.read_text(encoding="utf-8-sig"), layout.text)
         return _from_grid(grid, name, layout, separator)
     except InputError:
         raise
@@ -125,7 +134,7 @@ def _sheet(path: Path, sheet: str | None) -> pd.DataFrame:
     return sheets[chosen] if chosen else pd.DataFrame()
 
 
-def _delimited(text: str) -> tuple[pd.DataFrame, str]:
+def _delimited(text: str, words: bool) -> tuple[pd.DataFrame, str]:
     """The separator is the one that splits the most lines alike, the rarer in numbers first."""
     lines = [line.strip(" ") for line in text.split("\n", _SAMPLE_LINES)[:-1] or [text]]
 
@@ -134,7 +143,8 @@ def _delimited(text: str) -> tuple[pd.DataFrame, str]:
         widths = Counter(
             len(row)
             for row in rows
-            if len(row) > 1 and any(map(_NUMBER.fullmatch, map(str.strip, row)))
+            if len(row) > 1
+            and ((words and separator != " ") or any(map(_NUMBER.fullmatch, map(str.strip, row))))
         )
         return max(widths.values(), default=0)
 
@@ -173,7 +183,7 @@ def _from_grid(grid: Any, name: str, layout: Layout, separator: str) -> Table:
     if not grid.empty:
         # A spreadsheet's errors, such as #DIV/0!, are not comments.
         grid = grid[(grid != "").any(axis=1) & ~grid[0].str.match(r"#(?![A-Z/0]+[!?]?$)")]
-    if (row := _header_row(grid.head(_SAMPLE_LINES), name)) is not None:
+    if (row := _header_row(grid.head(_SAMPLE_LINES), name, layout.text)) is not None:
         header, grid = grid.loc[row].tolist(), grid.loc[row + 1 :]
     elif layout.header_optional:
         header = [str(place + 1) if (cells != "").any() else "" for place, cells in grid.items()]
@@ -183,11 +193,13 @@ def _from_grid(grid: Any, name: str, layout: Layout, separator: str) -> Table:
     return _table(name, header, [cells for _, cells in grid.items()], layout.decimal, separator)
 
 
-def _header_row(top: Any, name: str) -> Any:
+def _header_row(top: Any, name: str, text: bool) -> Any:
     """The first row above the numbers that is as wide as they are, or else the one just above."""
     filled = (top != "").sum(axis=1)
     numbers = top.map(lambda cell: bool(_NUMBER.fullmatch(cell))).sum(axis=1)
     if not numbers.any():
+        if text and len(top):
+            return filled.idxmax()
         raise InputError(f"{name} has no rows of numbers.")
     wide = filled >= filled[numbers > 0].median()
     above = (2 * numbers < filled) & ((wide & (numbers > 0)).cumsum() <= (numbers > 0))

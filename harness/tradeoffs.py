@@ -17,7 +17,8 @@ def tradeoffs(folder: Folder) -> Any:
 
     A case is the blocks that share a title, or else a model. Its points and repeats are pooled.
     """
-    parts = [part for stage in folder.stages("accuracy") for part in _measurements(folder, stage)]
+    stages = folder.stages("accuracy") * ("tuning" not in folder.run)
+    parts = [part for stage in stages for part in _measurements(folder, stage)]
     if not parts:
         return None
     runs: Any = pd.concat(parts).dropna(subset=["hellinger", "seconds"])
@@ -74,7 +75,7 @@ def _measurements(folder: Folder, stage: str) -> list[Any]:
     if fits and f"{fits[0]}.closure" in rows:
         fit = fits[0]
         names = rows[f"{fit}.closure"] + f" ({fit})" * (len(folder.stages("fit")) > 1)
-        for key in _varied(folder):
+        for key in folder.varied():
             if key.startswith(f"{fit}.") and key != f"{fit}.closure":
                 names = names + f", {key.partition('.')[2]} " + rows[key].astype(str)
         untrained = method(
@@ -84,11 +85,6 @@ def _measurements(folder: Folder, stage: str) -> list[Any]:
         training = sampling + rows[f"{fit}.seconds"]
         parts.append(method(names, "hellinger", training, snapshots=rows[f"{fit}.snapshots"]))
     return parts
-
-
-def _varied(folder: Folder) -> list[str]:
-    file = folder.study.file
-    return list(dict.fromkeys(key for block in file.design for key in (*block.vary, *file.cross)))
 
 
 def _parameters(folder: Folder) -> list[Any]:

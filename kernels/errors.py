@@ -9,5 +9,9 @@ class RunError(RuntimeError):
     """Valid input led to a run that cannot go on."""
 
 
+class Resumable(RunError):
+    """The disk or the cluster gave out. Running again goes on from the work that was kept."""
+
+
 class NoExactLaw(InputError):
     """None of the exact methods applies to this model."""

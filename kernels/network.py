@@ -100,6 +100,10 @@ class Network:
     events: tuple[Event, ...] = ()
     formulas: Definitions = ()
 
+    def __hash__(self) -> int:
+        # A plan looks a network up for every point, and hashing all its expressions is slow.
+        return hash((self.species_names, len(self.reactions), len(self.delayed)))
+
     @cached_property
     def species_names(self) -> tuple[str, ...]:
         return tuple(name for name, _ in self.species)

@@ -1,12 +1,17 @@
 """What a worker does with a batch."""
 
+import faulthandler
+import signal
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from ..tracking.store import Record, pack, unpack
-from .stages import Failure, Output, Stage, Task
+from .stages import Failure, Output, Shape, Stage, Task
+
+_GRACE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -21,17 +26,52 @@ class Item:
 class Batch:
     name: str
     stage: Stage
-    gpu: bool
+    shape: Shape
     items: list[Item]
+    # One point's limit, in seconds. The points of a batch that passes it are tried alone.
+    timeout: float | None = None
 
 
 @dataclass(frozen=True)
 class Done:
+    """With no records, one of several tasks raised, and each must be tried alone."""
+
     records: list[Record]
     setup_seconds: float
 
 
-def run_batch(batch: Batch) -> Done:
+class _TimedOut(BaseException):
+    """Not an Exception, so that no stage's handler swallows it."""
+
+
+def timed_out(seconds: float) -> str:
+    return f"it ran past its time-out of {seconds:g} s."
+
+
+@contextmanager
+def _limited(seconds: float | None, may_exit: bool) -> Iterator[None]:
+    """Compiled code does not heed signals, so a worker that is stuck in some ends itself."""
+    if seconds is None:
+        yield
+        return
+
+    def ring(*_: Any) -> None:
+        raise _TimedOut
+
+    earlier = signal.signal(signal.SIGALRM, ring)
+    if may_exit:
+        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, file=2, exit=True)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
+        if may_exit:
+            faulthandler.cancel_dump_traceback_later()
+
+
+def run_batch(batch: Batch, may_exit: bool = False) -> Done:
     tasks = [
         Task(
             item.settings,
@@ -45,15 +85,13 @@ def run_batch(batch: Batch) -> Done:
         if batch.stage.prepare:
             batch.stage.prepare(tasks)
         prepared = time.perf_counter()
-        outcomes = batch.stage.run(tasks)
-    except Exception as error:
+        with _limited(batch.timeout, may_exit):
+            outcomes = batch.stage.run(tasks)
+    except (Exception, _TimedOut) as error:
         if len(tasks) > 1:
-            # Find the task that raised, so that the others are not lost with it.
-            alone = [run_batch(replace(batch, items=[item])) for item in batch.items]
-            return Done(
-                [done.records[0] for done in alone], sum(done.setup_seconds for done in alone)
-            )
-        outcomes = [Failure(f"{type(error).__name__}: {error}")]
+            return Done([], prepared - began)
+        late = batch.timeout and isinstance(error, _TimedOut) and timed_out(batch.timeout)
+        outcomes = [Failure(late or f"{type(error).__name__}: {error}")]
     seconds = time.perf_counter() - prepared
     costs = [outcome.cost if isinstance(outcome, Output) else None for outcome in outcomes]
     known = [cost for cost in costs if cost is not None] or [1.0]

@@ -16,13 +16,33 @@ def grid(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def random(axes: Mapping[str, Axis], points: int, seed: int, block: int) -> list[dict[str, Any]]:
-    """Each axis has its own stream, so adding points or axes leaves earlier draws as they were."""
-    columns = {}
-    for name, axis in axes.items():
-        units = np.random.default_rng([seed, block, zlib.crc32(name.encode())]).random(points)
-        if callable(axis):
-            columns[name] = axis(units).tolist()
-        else:
-            columns[name] = [axis[int(unit * len(axis))] for unit in units]
-    return [{name: column[row] for name, column in columns.items()} for row in range(points)]
+def sampled(
+    method: str, axes: Mapping[str, Axis], points: int, seed: int, block: int
+) -> list[dict[str, Any]]:
+    """More points of "random" or "sobol" begin with the same ones. Those of "lhs" cannot."""
+    return at_units(axes, unit_points(method, [*axes], points, seed, block))
+
+
+def unit_points(method: str, names: list[str], points: int, seed: int, block: int) -> np.ndarray:
+    """[point, axis], in (0, 1)."""
+    if method == "random" or not names:
+        # Each axis has its own stream, so adding one leaves the others' draws as they were.
+        streams = [np.random.default_rng([seed, block, zlib.crc32(n.encode())]) for n in names]
+        return np.array([stream.random(points) for stream in streams]).reshape(-1, points).T
+    from scipy.stats import qmc
+
+    rng = np.random.default_rng([seed, block])
+    if method == "lhs":
+        return qmc.LatinHypercube(len(names), rng=rng).random(points)
+    # Half a step up, since a law has no quantile at 0.
+    return qmc.Sobol(len(names), rng=rng).random_base2((points - 1).bit_length())[:points] + 2**-31
+
+
+def at_units(axes: Mapping[str, Axis], units: np.ndarray) -> list[dict[str, Any]]:
+    columns = {
+        name: axis(column).tolist()
+        if callable(axis)
+        else [axis[int(u * len(axis))] for u in column]
+        for (name, axis), column in zip(axes.items(), units.T, strict=True)
+    }
+    return [{name: column[row] for name, column in columns.items()} for row in range(len(units))]

@@ -1,21 +1,43 @@
 """Where batches run."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
 from .batches import Batch, Done, run_batch
+from .stages import Shape
+
+
+class ClusterError(Exception):
+    """The cluster cannot do the work as it is set up."""
+
+
+class ClusterLost(Exception):
+    """The cluster could do the work, and no longer can."""
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A batch's worker died after so many seconds, perhaps along with its whole node."""
+
+    seconds: float
+    with_node: bool
 
 
 class Pool(Protocol):
-    def size(self, gpu: bool) -> int:
-        """How many workers take batches of this kind."""
+    def provide(self, demand: Mapping[Shape, int]) -> None:
+        """Start and retire workers to suit this many waiting steps."""
+
+    def size(self, shape: Shape) -> int:
+        """How many workers of this shape there is room for."""
         ...
 
-    def has_room(self, gpu: bool) -> bool: ...
+    def has_room(self, shape: Shape) -> bool: ...
 
     def submit(self, batch: Batch) -> None: ...
 
-    def wait(self) -> tuple[Batch, Done | None]:
-        """The next batch to end, with None if its worker died."""
+    def wait(self) -> list[tuple[Batch, Done | Lost]]:
+        """The batches that have ended. It may give none, after a moment."""
         ...
 
 
@@ -23,15 +45,18 @@ class InProcess:
     def __init__(self) -> None:
         self._waiting: list[Batch] = []
 
-    def size(self, gpu: bool) -> int:
+    def provide(self, demand: Mapping[Shape, int]) -> None:
+        pass
+
+    def size(self, shape: Shape) -> int:
         return 1
 
-    def has_room(self, gpu: bool) -> bool:
+    def has_room(self, shape: Shape) -> bool:
         return not self._waiting
 
     def submit(self, batch: Batch) -> None:
         self._waiting.append(batch)
 
-    def wait(self) -> tuple[Batch, Done | None]:
+    def wait(self) -> list[tuple[Batch, Done | Lost]]:
         batch = self._waiting.pop()
-        return batch, run_batch(batch)
+        return [(batch, run_batch(batch))]

@@ -2,28 +2,32 @@
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..tracking.store import Record, Store
-from .batches import Batch, Done, Item
-from .pools import Pool
-from .stages import Step
+from .batches import Batch, Done, Item, timed_out
+from .pools import Lost, Pool
+from .stages import Shape, Step
 
-MAX_ATTEMPTS = 2
 _BATCH_SECONDS = 0.5
-_FIRST_BATCH, _LARGEST_BATCH, _STACK = 4, 2000, 64
+_LARGEST_BATCH, _STACK = 2000, 64
 # A later stage waits this long for a full batch before it takes what there is.
 _PATIENCE_SECONDS = 2.0
+# A lost node is seldom its point's fault, and counts as this much of an attempt.
+_NODE_BLAME = 0.125
 
 
 @dataclass
 class _Queue:
     """The ready steps of one named stage, or of one stack of them."""
 
+    shape: Shape
     stacks: bool
     steps: deque[Step] = field(default_factory=deque)
-    fitting: int = _FIRST_BATCH
+    # Those of a batch that went wrong, each to be run alone.
+    suspects: deque[Step] = field(default_factory=deque)
+    fitting: int = 1
     since: float = 0.0
 
     @property
@@ -38,60 +42,80 @@ class _Queue:
 class Scheduler:
     """A job is one point and repeat: its steps, each after its inputs.
 
-    `finished` is called with a job's index once nothing more can be done for it.
+    Jobs are numbered as they are added, and `finished` is called with each number once nothing
+    more can be done for that job. A step whose worker dies is tried `retries` more times.
     """
 
     def __init__(
         self,
-        jobs: Sequence[Sequence[Step]],
         store: Store,
         finished: Callable[[int], None],
         retry_failed: bool = False,
+        retries: int = 1,
     ) -> None:
-        self.store, self._finished = store, finished
-        self.setup_seconds = 0.0
+        self.store, self._finished, self._retries = store, finished, retries
+        self.setup_seconds, self._jobs = 0.0, 0
         self.pending: dict[str, Step] = {}
+        failed = (key for key, record in store.records.items() if record.error is not None)
+        self._to_retry = set(failed if retry_failed else ())
         self._queues: dict[Hashable, _Queue] = {}
-        self._suspects: deque[Step] = deque()
-        self._attempts: Counter[str] = Counter()
+        self._attempts: dict[str, float] = defaultdict(float)
         self._jobs_of: dict[str, list[int]] = defaultdict(list)
         self._users_of: dict[str, list[Step]] = defaultdict(list)
-
-        for index, job in enumerate(jobs):
-            for step in job:
-                record = store.records.get(step.key)
-                if record is None or (retry_failed and record.error is not None):
-                    self.pending.setdefault(step.key, step)
-                    self._jobs_of[step.key].append(index)
-        self._left = Counter(index for indices in self._jobs_of.values() for index in indices)
         self._missing: dict[str, int] = {}
-        for step in self.pending.values():
-            self._queues.setdefault(_kind(step), _Queue(stacks=step.stack is not None))
-            self._missing[step.key] = len(waits := step.needs & self.pending.keys())
-            for key in waits:
+        self._left: Counter[int] = Counter()
+
+    def add(self, jobs: Iterable[Sequence[Step]]) -> None:
+        fresh = []
+        for job in jobs:
+            index, self._jobs = self._jobs, self._jobs + 1
+            for step in job:
+                if step.key not in self.store.records or step.key in self._to_retry:
+                    self._jobs_of[step.key].append(index)
+                    self._left[index] += 1
+                    if step.key not in self.pending:
+                        self.pending[step.key] = step
+                        fresh.append(step)
+            if index not in self._left:
+                self._finished(index)
+        ready = []
+        for step in fresh:
+            if (kind := _kind(step)) not in self._queues:
+                self._queues[kind] = _Queue(step.shape, step.stack is not None)
+            for key in (waits := [key for key in step.needs if key in self.pending]):
                 self._users_of[key].append(step)
-        for index in range(len(jobs)):
-            if not self._left[index]:
-                finished(index)
-        for step in [step for step in self.pending.values() if not self._missing[step.key]]:
+            if waits:
+                self._missing[step.key] = len(waits)
+            else:
+                ready.append(step)
+        for step in ready:
             self._release(step)
 
     def run(self, pool: Pool) -> None:
         while self.pending:
-            while steps := self._next_steps(pool):
-                items = [self._item(step) for step in steps]
-                pool.submit(Batch(steps[0].name, steps[0].stage, steps[0].gpu, items))
-            batch, done = pool.wait()
-            if done is None:
-                self._lost([self.pending[item.key] for item in batch.items])
-            else:
-                self._landed(batch, done)
+            self.advance(pool)
+
+    def advance(self, pool: Pool) -> None:
+        """Hand out what work there is room for, and take in whatever ends within a moment."""
+        while steps := self._next_steps(pool):
+            first, items = steps[0], [self._item(step) for step in steps]
+            pool.submit(Batch(first.name, first.stage, first.shape, items, first.timeout))
+        demand: Counter[Shape] = Counter()
+        for queue in self._queues.values():
+            demand[queue.shape] += len(queue.steps) + len(queue.suspects)
+        pool.provide(+demand)
+        # Batches that end together share a file, so many workers do not swamp the disk.
+        records = [record for ended in pool.wait() for record in self._landed(*ended)]
+        if records:
+            self.store.add(records)
+        for record in records:
+            self._settle(record.key)
 
     def _next_steps(self, pool: Pool) -> list[Step]:
-        if self._suspects and pool.has_room(self._suspects[0].gpu):
-            return [self._suspects.popleft()]
-        ready = [q for q in self._queues.values() if q.steps and pool.has_room(q.steps[0].gpu)]
-        if not ready:
+        queues = [queue for queue in self._queues.values() if pool.has_room(queue.shape)]
+        for queue in (queue for queue in queues if queue.suspects):
+            return [queue.suspects.popleft()]
+        if not (ready := [queue for queue in queues if queue.steps]):
             return []
         now = time.monotonic()
         due = [queue for queue in ready if queue.due(now)]
@@ -101,7 +125,7 @@ class Scheduler:
         queue.since = now
         size = min(queue.batch_size, len(queue.steps))
         if len(ready) == 1 and not (queue.stacks and size < _STACK // 2):
-            size = min(size, -(-len(queue.steps) // pool.size(queue.steps[0].gpu)))
+            size = min(size, -(-len(queue.steps) // max(pool.size(queue.shape), 1)))
         return [queue.steps.popleft() for _ in range(size)]
 
     def _item(self, step: Step) -> Item:
@@ -110,26 +134,29 @@ class Scheduler:
         }
         return Item(step.key, step.settings, step.seed, inputs)
 
-    def _landed(self, batch: Batch, done: Done) -> None:
-        self.store.add(done.records)
-        seconds = sum(record.seconds for record in done.records)
-        self.setup_seconds += done.setup_seconds
-        queue = self._queues[_kind(self.pending[done.records[0].key])]
-        fitting = int(len(done.records) * _BATCH_SECONDS / max(seconds, 1e-6))
-        queue.fitting = max(1, min(fitting, 4 * queue.batch_size, _LARGEST_BATCH))
-        for record in done.records:
-            self._settle(record.key)
-
-    def _lost(self, steps: list[Step]) -> None:
-        """Each step of a lost batch is tried alone, and only then counts as the cause."""
-        for step in steps:
-            self._attempts[step.key] += len(steps) == 1
-            if self._attempts[step.key] < MAX_ATTEMPTS:
-                self._suspects.append(step)
-                continue
-            reason = f"its worker died {MAX_ATTEMPTS} times, perhaps for lack of memory."
-            self.store.add([Record(step.key, reason, 0.0, {})])
-            self._settle(step.key)
+    def _landed(self, batch: Batch, outcome: Done | Lost) -> list[Record]:
+        """The steps of a batch that went wrong are tried alone, and only then take the blame."""
+        steps = [self.pending[item.key] for item in batch.items]
+        queue, key = self._queues[_kind(steps[0])], steps[0].key
+        if isinstance(outcome, Done):
+            self.setup_seconds += outcome.setup_seconds
+            if outcome.records:
+                seconds = sum(record.seconds for record in outcome.records)
+                target = min(_BATCH_SECONDS, (batch.timeout or 1e9) / 4)
+                fitting = int(len(steps) * target / max(seconds, 1e-6))
+                queue.fitting = max(1, min(fitting, 4 * queue.batch_size, _LARGEST_BATCH))
+                return outcome.records
+        elif len(steps) == 1:
+            if batch.timeout and outcome.seconds > batch.timeout and not outcome.with_node:
+                return [Record(key, timed_out(batch.timeout), 0.0, {})]
+            self._attempts[key] += _NODE_BLAME if outcome.with_node else 1
+            if self._attempts[key] >= self._retries + 1:
+                times = f"{self._retries + 1} times" if self._retries else "once"
+                return [
+                    Record(key, f"its worker died {times}, perhaps for lack of memory.", 0.0, {})
+                ]
+        queue.suspects.extend(steps)
+        return []
 
     def _release(self, step: Step) -> None:
         """All of a step's inputs are settled: queue it, or drop it if one of them failed."""
@@ -144,15 +171,18 @@ class Scheduler:
 
     def _settle(self, key: str) -> None:
         del self.pending[key]
+        self._to_retry.discard(key)
         for index in self._jobs_of.pop(key):
             self._left[index] -= 1
             if not self._left[index]:
+                del self._left[index]
                 self._finished(index)
         for user in self._users_of.pop(key, []):
             self._missing[user.key] -= 1
             if not self._missing[user.key]:
+                del self._missing[user.key]
                 self._release(user)
 
 
 def _kind(step: Step) -> Hashable:
-    return step.name, step.stage.kind, step.gpu, step.stack
+    return step.name, step.stage.kind, step.shape, step.stack, step.timeout

@@ -6,9 +6,10 @@ import hashlib
 import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import pyarrow as pa
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,20 @@ class Stage:
     prepare: Callable[[list[Task]], None] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+class Shape(NamedTuple):
+    """What a worker holds. One with a GPU has it to itself, and is charged no core."""
+
+    cpus: int = 1
+    gpu: bool = False
+
+    def __str__(self) -> str:
+        return "a GPU" if self.gpu else f"{self.cpus} CPU{'s' * (self.cpus > 1)}"
+
+
+ONE_CPU, ONE_GPU = Shape(), Shape(0, True)
+
+
+@dataclass(eq=False, slots=True)
 class Step:
     """Steps with the same key are the same work, whichever points or studies they belong to.
 
@@ -62,8 +76,9 @@ class Step:
     settings: Any
     inputs: Mapping[str, Sequence[Step]]
     key: str
-    gpu: bool
+    shape: Shape
     stack: Hashable
+    timeout: float | None
 
     @property
     def seed(self) -> int:
@@ -75,8 +90,11 @@ class Step:
         return {step.key for steps in self.inputs.values() for step in steps}
 
 
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+
+
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()[:32]
+    return hashlib.sha256(_compact(value).encode()).hexdigest()[:32]
 
 
 def make_step(
@@ -87,8 +105,9 @@ def make_step(
     inputs: Mapping[str, Sequence[Step]],
     seed: int,
     repeat: int,
-    gpu: bool = False,
+    shape: Shape = ONE_CPU,
     stack: Hashable = None,
+    timeout: float | None = None,
 ) -> Step:
     """`identity` is all that matters about `settings`, as JSON. Name, batch and worker do not.
 
@@ -96,4 +115,4 @@ def make_step(
     """
     keys = {role: [step.key for step in steps] for role, steps in sorted(inputs.items())}
     key = digest([stage.kind, stage.version, identity, keys, seed, repeat])
-    return Step(name, stage, settings, inputs, key, gpu, stack)
+    return Step(name, stage, settings, inputs, key, shape, stack, timeout)

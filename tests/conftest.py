@@ -7,6 +7,7 @@ import pytest
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache(tmp_path_factory):
     """Kernels compile afresh, and outside the user's cache, unless a cache is named."""
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
     os.environ.setdefault("DELAYSWEEP_CACHE", str(tmp_path_factory.mktemp("kernels")))
 
 

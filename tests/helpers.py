@@ -1,6 +1,9 @@
 """Short models, and statistical checks whose tolerances come from the sampling error."""
 
 import re
+import sys
+import time
+from contextlib import suppress
 
 import numpy as np
 from scipy import stats
@@ -146,3 +149,28 @@ def mlflow_runs(folder, monkeypatch):
     runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
     children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
     return client, [run for run in runs if run not in children], children
+
+
+COMMAND = [sys.executable, "-m", "delaysweep.harness"]
+
+
+def untimed(results):
+    return results.drop(columns=[name for name in results if name.endswith(".seconds")])
+
+
+def until(condition, patience=60):
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def assert_gone(processes):
+    import psutil
+
+    def lives(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    until(lambda: not any(map(lives, processes)), 90)

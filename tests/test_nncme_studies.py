@@ -122,7 +122,8 @@ def test_paper_fits_wait_for_one_another(tmp_path):
 
     with claim(tmp_path, ()):
         jobs = [job.steps for job in plan_study(load_study(study))]
-        Scheduler(jobs, Store(tmp_path), lambda _: None).run(Counting())
+        (scheduler := Scheduler(Store(tmp_path), lambda _: None)).add(jobs)
+        scheduler.run(Counting())
     assert sizes == [12]
 
 
@@ -130,7 +131,7 @@ def test_only_the_paper_closure_in_time_asks_for_a_gpu():
     study = CURVES | {"stages": {"simulate": None, "fit": None}, "repeats": 1}
     study["cross"] = {"simulate.times": ["steady", "1,2"], "fit.closure": ["smooth", "paper"]}
     jobs = plan_study(load_study(study), "cuda")
-    assert [job.steps[1].gpu for job in jobs] == [False, False, False, True]
+    assert [job.steps[1].shape.gpu for job in jobs] == [False, False, False, True]
 
 
 def test_the_exact_propensity_is_the_published_formula():

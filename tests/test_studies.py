@@ -12,23 +12,18 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from helpers import mlflow_runs, model
+from helpers import COMMAND, assert_gone, mlflow_runs, model, untimed
 
 from delaysweep.harness import InputError, exact, fit, load_model, run_study, simulate
 from delaysweep.harness.cli import main
 from delaysweep.tracking.store import Store
 
 SMALL = {"design.points": 6, "simulate.paths": 2000}
-COMMAND = [sys.executable, "-m", "delaysweep.harness"]
 
 
 def interruptible():
     """Tests that are run in the background inherit a SIGINT that is ignored."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
-def untimed(results):
-    return results.drop(columns=[name for name in results if name.endswith(".seconds")])
 
 
 @pytest.fixture(scope="module")
@@ -120,8 +115,7 @@ def test_ray_gives_the_same_results_after_an_interruption(small, tmp_path, monke
     started = psutil.Process(driver.pid).children(recursive=True)
     driver.send_signal(signal.SIGINT)
     assert "resumes" in driver.communicate()[1] and driver.returncode == 75
-    alive = psutil.wait_procs(started, timeout=30)[1]
-    assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    assert_gone(started)
     landed = Store(tmp_path).records
     assert 0 < len(landed) < 48
 

@@ -7,22 +7,25 @@ from scipy import stats
 from toy_stages import ADD, DOUBLE
 
 from delaysweep.sweeps import designs
-from delaysweep.sweeps.pools import InProcess
-from delaysweep.sweeps.ray_pool import ray_pool
+from delaysweep.sweeps.pools import ClusterError, InProcess
+from delaysweep.sweeps.ray_pool import RayPool
+from delaysweep.sweeps.ray_start import local_ray
 from delaysweep.sweeps.scheduler import Scheduler
-from delaysweep.sweeps.stages import make_step
+from delaysweep.sweeps.stages import ONE_CPU, ONE_GPU, Shape, make_step
+from delaysweep.tracking import provenance
 from delaysweep.tracking.store import FolderError, Store, claim, write_atomically
 
 
-def chain(value, gpu=False):
-    first = make_step("double", DOUBLE, value, value, {}, 1, 0)
-    return [first, make_step("add", ADD, None, None, {"source": [first]}, 1, 0, gpu)]
+def chain(value, shape=ONE_CPU, timeout=None):
+    first = make_step("double", DOUBLE, value, value, {}, 1, 0, timeout=timeout)
+    return [first, make_step("add", ADD, None, None, {"source": [first]}, 1, 0, shape)]
 
 
 def run(jobs, folder, pool=None, **options):
     finished = []
     with claim(folder):
-        scheduler = Scheduler(jobs, Store(folder), finished.append, **options)
+        scheduler = Scheduler(Store(folder), finished.append, **options)
+        scheduler.add(jobs)
         pending = len(scheduler.pending)
         scheduler.run(pool or InProcess())
     assert sorted(finished) == list(range(len(jobs)))
@@ -56,25 +59,52 @@ def test_a_step_may_have_the_whole_study_as_its_scope(tmp_path):
     assert (pending, records[total.key].metrics["value"]) == (21, 380)
 
 
-def test_on_ray_a_crash_loses_one_point_and_gpu_steps_get_a_gpu(tmp_path, monkeypatch):
+def test_a_slow_point_times_out_alone(tmp_path):
+    records, _ = run(jobs := [chain(value, timeout=0.3) for value in (1, 2, "slow", 4)], tmp_path)
+    errors = [records[job[0].key].error for job in jobs]
+    assert errors == [None, None, "it ran past its time-out of 0.3 s.", None]
+
+
+def test_on_ray_faults_stay_with_their_points_and_steps_get_what_they_ask_for(
+    tmp_path, monkeypatch
+):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    jobs = [chain(value, gpu=True) for value in (1, "crash", 3, 4, 5)]
-    with ray_pool(2, gpus=1) as pool:
-        records, _ = run(jobs, tmp_path, pool)
-    assert "worker died 2 times" in records[jobs.pop(1)[0].key].error
-    assert [records[job[1].key].metrics for job in jobs] == [
-        {"value": v, "gpus": "0"} for v in (2, 6, 8, 10)
-    ]
+    jobs = [chain(value, ONE_GPU) for value in (*range(12), "crash", 13, 14)]
+    jobs += [chain(20, Shape(2)), chain(21), chain("stuck", timeout=0.2)]
+    with local_ray(2, 2) as ray:
+        records, _ = run(jobs, tmp_path, pool := RayPool(ray))
+        with pytest.raises(ClusterError, match="needs 3 CPUs, and the largest node has 2"):
+            pool.require(Shape(3), "it")
+    assert "time-out" in records[jobs.pop()[0].key].error
+    assert "worker died 2 times" in records[jobs.pop(12)[0].key].error
+    found = [records[job[1].key].metrics for job in jobs]
+    assert [each["value"] for each in found] == [*range(0, 24, 2), 26, 28, 40, 42]
+    assert [(each["gpus"], each["threads"]) for each in found[-2:]] == [("", "2"), ("", "1")]
+    holders = {(each["pid"], each["gpus"]) for each in found[:-2]}
+    assert len(holders) == len(dict(holders)) == len({gpu for _, gpu in holders} & {"0", "1"})
 
 
-def test_random_designs_are_uniform_independent_and_extend():
+def test_a_worker_with_other_software_stops_the_run(tmp_path, monkeypatch):
+    ours = provenance.fingerprint() | {"numpy": "1.0"}
+    monkeypatch.setattr(provenance, "fingerprint", lambda: ours)
+    with (
+        local_ray(1, 0) as ray,
+        pytest.raises(ClusterError, match=r"a worker has numpy 2.*has 1\.0"),
+    ):
+        run([chain(1)], tmp_path, RayPool(ray))
+
+
+@pytest.mark.parametrize("method", ["random", "sobol", "lhs"])
+def test_sampled_designs_are_uniform_and_independent(method):
     axes = {"a": lambda u: u, "b": lambda u: u, "c": ["x", "y"]}
-    points = designs.random(axes, 2000, 1, 0)
+    points = designs.sampled(method, axes, 2048, 1, 0)
     a, b = (np.array([point[name] for point in points]) for name in "ab")
     assert stats.kstest(a, "uniform").pvalue > 1e-5 and stats.pearsonr(a, b).pvalue > 1e-5
-    assert stats.binomtest(sum(point["c"] == "x" for point in points), 2000).pvalue > 1e-5
-    assert designs.random(axes, 10, 1, 0) == points[:10] != designs.random(axes, 10, 1, 1)
+    assert stats.binomtest(sum(point["c"] == "x" for point in points), 2048).pvalue > 1e-5
+    assert (len({*(a * 2048).astype(int)}) == 2048) == (method != "random")
+    assert (designs.sampled(method, axes, 10, 1, 0) == points[:10]) == (method != "lhs")
+    assert designs.sampled(method, axes, 10, 1, 1) != points[:10]
 
 
 def test_a_folder_has_one_writer_and_refuses_newer_formats(tmp_path):

@@ -1,6 +1,8 @@
 """Stages with no chemistry in them. Workers import them by name."""
 
 import os
+import signal
+import time
 
 from delaysweep.sweeps.stages import Failure, Output, Stage
 
@@ -8,6 +10,12 @@ from delaysweep.sweeps.stages import Failure, Output, Stage
 def _double(tasks):
     if any(task.settings == "crash" for task in tasks):
         os._exit(1)
+    if any(task.settings == "slow" for task in tasks):
+        time.sleep(60)
+    if any(task.settings == "stuck" for task in tasks):
+        # As compiled code would, this ignores the alarm.
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        time.sleep(600)
     return [
         Failure("negative")
         if task.settings < 0
@@ -17,9 +25,10 @@ def _double(tasks):
 
 
 def _add(tasks):
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    place = {"gpus": os.environ.get("CUDA_VISIBLE_DEVICES"), "pid": os.getpid()}
+    place["threads"] = os.environ.get("NUMBA_NUM_THREADS")
     return [
-        Output({"value": sum(o.metrics["value"] for o in task.inputs["source"]), "gpus": gpus})
+        Output({"value": sum(o.metrics["value"] for o in task.inputs["source"])} | place)
         for task in tasks
     ]
 

@@ -1,27 +1,33 @@
 """Feeding the MLflow mirror without ever making a sweep wait for it.
 
-The writer is a process of its own: MLflow's imports, threads and settings stay out of the user's
-program, and its work out of the stages' timings.
+Runs are appended to a spool file. Each store has a writer, in a process of its own, that follows
+the file: MLflow's imports, threads, settings and outages stay out of the user's program.
 """
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
+import uuid
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from .status import read_status
+
 # Without these, MLflow contacts outside hosts.
-_OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+# The folder's own store, and the one that MLFLOW_TRACKING_URI names. They also name status files.
+LOCAL, SERVER = "mlflow-local", "mlflow-server"
+TITLES = {LOCAL: "mlflow.db", SERVER: "the MLflow server"}
 
 
 @dataclass(frozen=True)
 class Run:
-    """`key` names the run for good: sending it again changes nothing, unless it had failed."""
+    """`key` names the run for good: sending it again changes nothing, unless its status differs."""
 
     key: str
     name: str
@@ -33,52 +39,86 @@ class Run:
 
 
 class Mirror:
-    """A parent run in `folder`/mlflow.db, and its children."""
+    """A parent run and its children. `cache` keeps an empty store, which is slow to make."""
 
-    def __init__(self, folder: Path, parent: Run) -> None:
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._writer = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.mlflow_writer", str(folder.resolve())],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=self._errors,
-            env=os.environ | _OFFLINE,
-            # Out of reach of Ctrl-C, so that it stops between runs and not within one.
-            start_new_session=True,
-        )
-        self._sender = ThreadPoolExecutor(1)
-        self._send(asdict(parent))
+    def __init__(self, folder: Path, parent: Run, cache: Path) -> None:
+        self.folder, self.sent = folder.resolve(), 0
+        self._path = self.folder / "store" / f".spool-{uuid.uuid4().hex}.part"
+        self._spool, self._flushed, self._problem = self._path.open("w"), 0.0, ""
+        self._send(vars(parent))
+        command = [sys.executable, "-P", "-m", f"{__package__}.mlflow_writer"]
+        self._writers = {
+            target: subprocess.Popen(
+                [*command, target, self._path, cache],
+                # Nothing is sent, but its end tells the writer that this process has died.
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | OFFLINE,
+                # Out of reach of Ctrl-C, so that it stops between runs and not within one.
+                start_new_session=True,
+            )
+            for target in (LOCAL, *[SERVER] * bool(os.environ.get("MLFLOW_TRACKING_URI")))
+        }
 
     def add(self, child: Run) -> None:
-        self._send({"child": vars(child)})
+        self.sent += 1
+        self._send({"child": vars(child)}, time.monotonic() > self._flushed + 0.2)
 
-    def finish(self, metrics: dict[str, float], artifacts: list[Path]) -> str | None:
-        """Wait for the mirror to catch up. Gives the reason if it could not."""
+    def finish(
+        self,
+        metrics: dict[str, float],
+        artifacts: list[Path],
+        patience: float,
+        show: Callable[[str, int], Any] = lambda *_: None,
+    ) -> list[str]:
+        """Wait for the writers that can catch up in `patience` seconds. Says which did not."""
         self._send({"metrics": metrics, "artifacts": [str(path.resolve()) for path in artifacts]})
-        self._sender.shutdown()
-        if self._writer.wait() == 0:
-            return None
-        self._errors.seek(0)
-        lines = self._errors.read().decode(errors="replace").strip().splitlines()
-        return lines[-1] if lines else f"its writer ended with status {self._writer.returncode}"
+        if self._problem:
+            return [f"MLflow is behind ({self._problem})"]
+        deadline, problems = time.monotonic() + patience, []
+        for target, writer in self._writers.items():
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    writer.wait(0.05)
+                ended, news = writer.returncode is not None, read_status(self.folder, target)
+                news = news if news.get("spool") == self._path.name else {}
+                show(target, done := news.get("done", 0))
+                needed = (self.sent - done) / news["speed"] if news.get("speed") else 0
+                if ended or time.monotonic() + needed > deadline:
+                    break
+            if writer.returncode != 0:
+                reason = f" ({news['problem']})" if news.get("problem") else ""
+                problems.append(
+                    f"{TITLES[target]} is behind, with {done:,} of {self.sent:,} runs{reason}"
+                )
+        return problems
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._writer.terminate()
-        self._writer.wait()
-        self._sender.shutdown(cancel_futures=True)
-        self._errors.close()
+        for writer in self._writers.values():
+            writer.terminate()
+        for writer in self._writers.values():
+            try:
+                writer.communicate(timeout=2)
+            except subprocess.TimeoutExpired:
+                writer.kill()
+                writer.wait()
         with suppress(OSError):
-            assert self._writer.stdin
-            self._writer.stdin.close()
+            self._spool.close()
+        self._path.unlink(missing_ok=True)
 
-    def _send(self, message: dict[str, Any]) -> None:
-        def write() -> None:
-            assert self._writer.stdin
-            self._writer.stdin.write(json.dumps(message).encode() + b"\n")
-            self._writer.stdin.flush()
+    def flush(self) -> None:
+        self._send(None)
 
-        # If the writer has died, `finish` says why.
-        self._sender.submit(write)
+    def _send(self, message: dict[str, Any] | None, flush: bool = True) -> None:
+        try:
+            if message and not self._problem:
+                self._spool.write(json.dumps(message) + "\n")
+            if flush:
+                self._spool.flush()
+                self._flushed = time.monotonic()
+        except OSError as error:
+            self._problem = error.strerror

@@ -1,147 +1,139 @@
-"""The one process that writes a folder's MLflow store. `mirror.py` sends it lines of JSON."""
+"""The process that keeps one MLflow store in step with a spool file. See `mirror.py`."""
 
 import json
-import math
+import os
 import re
+import select
 import signal
-import sqlite3
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
 
-from .mirror import Run
+from .mirror import LOCAL, Run
+from .mlflow_stores import KEY, PARENT, Entry, FileStore, MlflowStore, ServerStore
+from .status import write_status
 
-_KEY = "delaysweep.key"
-_PARENT = "mlflow.parentRunId"
-_MAX_TEXT = 5000
-# A longer series is thinned.
-_MAX_SERIES = 250
+_RETRY_SECONDS = 2.0
 
 
 class Writer:
-    def __init__(self, folder: Path, parent: Run) -> None:
-        self.client = MlflowClient(f"sqlite:///{quote(str(folder / 'mlflow.db'))}")
-        found = self.client.get_experiment_by_name(parent.name)
-        artifacts = (folder / "mlflow-artifacts").as_uri()
-        if found and found.artifact_location != artifacts:
-            _follow_move(folder / "mlflow.db", found.artifact_location, artifacts)
-        self.experiment = (
-            found.experiment_id if found else self.client.create_experiment(parent.name, artifacts)
+    def __init__(self, target: str, spool: Path, cache: Path) -> None:
+        self.target, self.spool, self.cache, self.folder = target, spool, cache, spool.parents[1]
+        self.done, self.speed = 0, 0.0
+
+    def tell(self, problem: str = "") -> None:
+        facts = {"spool": self.spool.name, "done": self.done, "speed": self.speed}
+        write_status(self.folder, self.target, facts | {"problem": problem})
+
+    def run(self) -> bool:
+        """An outage is waited out while the sweep lasts, and then the spool is gone over again."""
+        with self.spool.open("rb") as file:
+            while True:
+                ending = _has_ended(file)
+                try:
+                    file.seek(0)
+                    self.follow(file)
+                    return True
+                except Exception as error:
+                    self.tell(without_secrets(f"{type(error).__name__}: {error}"))
+                    if ending:
+                        return False
+                    for _ in range(20):
+                        if not _has_ended(file):
+                            _pause(_RETRY_SECONDS / 20)
+
+    def follow(self, file: BinaryIO) -> None:
+        parent = Run(**json.loads(file.readline()))
+        local = self.target == LOCAL
+        store: MlflowStore = (
+            FileStore(self.folder, parent.name, self.cache)
+            if local
+            else ServerStore(self.folder, parent.name)
         )
-        self.parent = parent
-        earlier = next(self._search(_KEY, parent.key), None)
-        self.parent_id = earlier.info.run_id if earlier else self._create(parent, {})
-        self.client.update_run(self.parent_id, "RUNNING")
-        self._log(self.parent_id, parent.params, {})
-        self.children = {
-            run.data.tags[_KEY]: (run.info.run_id, run.info.status)
-            for run in self._search(_PARENT, self.parent_id)
-        }
-
-    def add(self, child: Run) -> None:
-        status = "FAILED" if child.failed else "FINISHED"
-        if earlier := self.children.get(child.key):
-            if earlier[1] == status:
-                return
-            # It was cut short, or has been tried again.
-            self.client.delete_run(earlier[0])
-        run_id = self._create(child, {**self.parent.tags, _PARENT: self.parent_id})
-        self._log(run_id, child.params, child.metrics, child.series)
-        self.client.set_terminated(run_id, status)
-
-    def finish(self, metrics: dict[str, float], artifacts: list[str]) -> None:
-        self._log(self.parent_id, {}, metrics)
-        for path in map(Path, artifacts):
-            if path.is_dir():
-                self.client.log_artifacts(self.parent_id, str(path), path.name)
-            else:
-                self.client.log_artifact(self.parent_id, str(path))
-
-    def _search(self, tag: str, value: str) -> Iterator[Any]:
-        token = None
-        while True:
-            query = f"tags.`{tag}` = '{value}'"
-            page = self.client.search_runs([self.experiment], query, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
-
-    def _create(self, run: Run, tags: dict[str, str]) -> str:
-        tags = {
-            _safe(key): value[:_MAX_TEXT]
-            for key, value in {**tags, **run.tags, _KEY: run.key}.items()
-        }
-        return self.client.create_run(self.experiment, tags=tags, run_name=run.name).info.run_id
-
-    def _log(
-        self,
-        run_id: str,
-        params: dict[str, Any],
-        metrics: dict[str, float],
-        series: dict[str, list[float]] | None = None,
-    ) -> None:
-        now = int(time.time() * 1000)
-        entries = [(key, value, 0) for key, value in metrics.items()]
-        for key, values in (series or {}).items():
-            steps = range(len(values) - 1, -1, -math.ceil(len(values) / _MAX_SERIES))
-            entries += [(key, values[step], step) for step in reversed(steps)]
-        self.client.log_batch(
-            run_id,
-            # MLflow would turn an infinity into 1.8e308.
-            [Metric(_safe(key), x, now, step) for key, x, step in entries if math.isfinite(x)],
-            [Param(_safe(key), str(value)[:_MAX_TEXT]) for key, value in params.items()],
-        )
-
-
-def _safe(key: str) -> str:
-    """One key that MLflow rejects, such as `mean.A + B`, would lose its whole batch."""
-    return re.sub(r"[^\w.-]", "_", key)[:250]
-
-
-def _follow_move(database: Path, old: str, new: str) -> None:
-    """MLflow keeps absolute paths, so a copied folder would write its artifacts to the original."""
-    with closing(sqlite3.connect(database)) as connection, connection:
-        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-            connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold back SIGTERM: a store whose tables are half made cannot be opened again."""
-    pending: list[int] = []
-    signal.signal(signal.SIGTERM, lambda number, _: pending.append(number))
-    yield
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    if pending:
-        sys.exit(1)
-
-
-def main(folder: Path) -> None:
-    messages = map(json.loads, sys.stdin.buffer)
-    # A killed driver's writer may still be draining what it was sent.
-    with FileLock(folder / "store" / "mlflow.lock"):
-        writer, status = None, "KILLED"
+        earlier = store.find(KEY, parent.key).get(parent.key)
+        parent_id = earlier[0] if earlier else store.create([Entry.of(parent, {}, "RUNNING")])[0]
+        children, tags = store.find(PARENT, parent_id), {**parent.tags, PARENT: parent_id}
+        store.set_status(parent_id, "RUNNING")
+        self.done = 0
         try:
-            with _uninterrupted():
-                writer = Writer(folder, Run(**next(messages)))
-            for message in messages:
-                if "child" not in message:
-                    writer.finish(**message)
-                    status = "FINISHED"
-                    break
-                writer.add(Run(**message["child"]))
-        finally:
-            if writer:
-                writer.client.set_terminated(writer.parent_id, status)
+            while True:
+                began, messages = (
+                    time.monotonic(),
+                    [*islice(_messages(file), 1000 if local else 10)],
+                )
+                runs = [Run(**message["child"]) for message in messages if "child" in message]
+                self._write(store, runs, children, tags)
+                if len(runs) >= 10:
+                    self.speed = len(runs) / (time.monotonic() - began)
+                if messages:
+                    self.tell()
+                if len(runs) < len(messages):
+                    artifacts = [*map(Path, messages[-1]["artifacts"])]
+                    summary = Entry.of(Run("", "", {}, messages[-1]["metrics"]), {}, "")
+                    store.attach(parent_id, summary.metrics, artifacts)
+                    store.set_status(parent_id, "FINISHED")
+                    return
+                _pause(0.0 if messages else 0.02)
+        except SystemExit:
+            with suppress(Exception):
+                store.set_status(parent_id, "KILLED")
+            raise
+
+    def _write(self, store: MlflowStore, runs: list[Run], children: Any, tags: Any) -> None:
+        entries = []
+        for run in runs:
+            earlier, status = children.get(run.key), "FAILED" if run.failed else "FINISHED"
+            if not earlier or earlier[1] != status:
+                if earlier:
+                    # It was cut short, or has been tried again.
+                    store.delete(earlier[0])
+                entries.append(Entry.of(run, tags, status))
+        store.create(entries)
+        self.done += len(runs)
+
+
+def _messages(file: BinaryIO) -> Iterator[Any]:
+    while (line := file.readline()).endswith(b"\n"):
+        yield json.loads(line)
+    file.seek(-len(line), os.SEEK_CUR)
+
+
+def _has_ended(file: BinaryIO) -> bool:
+    file.seek(max(file.seek(0, os.SEEK_END) - 2**17, 0))
+    return b'\n{"metrics": ' in file.read()
+
+
+def _pause(seconds: float) -> None:
+    if select.select([sys.stdin], [], [], seconds)[0]:
+        sys.exit("the run has died")
+
+
+def without_secrets(text: str) -> str:
+    """Every word of the URI's user, password and query goes, however an error has quoted them."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+    secrets = [uri.partition("://")[2].rpartition("@")[0], uri.partition("?")[2]]
+    secrets += [os.environ.get(f"MLFLOW_TRACKING_{name}", "") for name in ("PASSWORD", "TOKEN")]
+    words = {word for each in secrets for word in re.findall(r"\w+", f"{each} {unquote(each)}")}
+    lowered = {word.lower() for word in words}
+    text = re.sub(r"\w+", lambda found: "***" if found[0].lower() in lowered else found[0], text)
+    return " ".join(text.split())[:300]
+
+
+def main(target: str, spool: Path, cache: Path) -> bool:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    # The sweep's own work comes first.
+    os.nice(10)
+    # A killed run's writer may not have ended yet.
+    with FileLock(spool.with_name(f"{target}.lock")):
+        return Writer(target, spool, cache).run()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    sys.exit(not main(sys.argv[1], *map(Path, sys.argv[2:])))

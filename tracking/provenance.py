@@ -1,19 +1,42 @@
 """The software and hardware that a run used."""
 
+import hashlib
 import os
 import platform
 import re
-from importlib.metadata import distributions
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-_PACKAGES = re.compile(r"delaysweep|numpy|scipy|numba|torch|ray|mlflow|pandas|cupy.*")
+_NUMERICAL = ("numpy", "scipy", "numba", "torch", "nutpie")
+_OTHERS = ("ray", "mlflow", "optuna", "pandas", "cupy-cuda12x", "cupy-cuda13x")
 
 
-def versions() -> dict[str, str]:
-    found = {
-        each.name: each.version for each in distributions() if _PACKAGES.fullmatch(each.name or "")
+def versions(names: tuple[str, ...] = ("delaysweep", *_NUMERICAL, *_OTHERS)) -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in names:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found | {"source": _source_digest()}
+
+
+def fingerprint() -> dict[str, str]:
+    """What must be alike on two machines for their results to be mixed. Ray checks Python."""
+    found = {name: text.partition("+")[0] for name, text in versions(_NUMERICAL).items()}
+    return {"delaysweep": f"source {found.pop('source')}"} | {
+        name: text for name, text in found.items() if name != "python"
     }
-    return {"python": platform.python_version(), **dict(sorted(found.items()))}
+
+
+@cache
+def _source_digest() -> str:
+    """Two checkouts can share a version number."""
+    root, digest = Path(__file__).parents[1], hashlib.sha256()
+    for part in ("harness", "kernels", "sweeps", "tracking"):
+        for path in sorted((root / part).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def hardware() -> dict[str, str]:

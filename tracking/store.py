@@ -2,9 +2,9 @@
 
 import json
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from filelock import FileLock, Timeout
 from .files import write_atomically, write_text
 
 FORMAT = 1
+# `in_use` holds the lock for an instant, which must not turn a run away.
+_PROBE_SECONDS = 0.3
 
 _SCHEMA = pa.schema(
     [
@@ -28,11 +30,14 @@ _SCHEMA = pa.schema(
 )
 
 
+_NONE: Mapping[str, bytes] = {}
+
+
 class FolderError(Exception):
     """The folder cannot be used, and nothing in it has been changed."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     """What one stage gave at one point. `tables` are Arrow streams, and are read on request."""
 
@@ -67,7 +72,7 @@ def check_format(folder: Path) -> None:
 
 
 @contextmanager
-def claim(folder: Path, reserved: Iterable[str] = ()) -> Iterator[None]:
+def claim(folder: Path, reserved: Collection[str] = ()) -> Iterator[None]:
     """Be the only writer of a folder, making it if need be.
 
     A folder that is not ours yet must hold nothing under the `reserved` names, as those get
@@ -84,7 +89,7 @@ def claim(folder: Path, reserved: Iterable[str] = ()) -> Iterator[None]:
             marker.parent.mkdir(parents=True, exist_ok=True)
             write_text(marker, json.dumps({"format": FORMAT}))
         check_format(folder)
-        lock = FileLock(marker.with_name("lock")).acquire(blocking=False)
+        lock = FileLock(marker.with_name("lock")).acquire(timeout=_PROBE_SECONDS)
     except Timeout:
         raise FolderError(
             f"another run is using '{folder}'. Wait, or choose another folder."
@@ -94,7 +99,21 @@ def claim(folder: Path, reserved: Iterable[str] = ()) -> Iterator[None]:
             f"'{folder}' cannot be written ({error.strerror}). Choose another."
         ) from None
     with lock:
+        # What a killed run was writing.
+        for scratch in (
+            *marker.parent.glob(".*.part"),
+            *(s for name in reserved for s in folder.glob(f".{name}.*.part")),
+        ):
+            scratch.unlink()
         yield
+
+
+def in_use(folder: Path) -> bool:
+    try:
+        with FileLock(folder / "store" / "lock").acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
 
 
 class Store:
@@ -107,42 +126,41 @@ class Store:
         self._read_tables = lru_cache(maxsize=16)(
             lambda path: pq.ParquetFile(path).read(["tables"], use_threads=False).column(0)
         )
-        self._batches = 0
+        self.batches = 0
         for path in sorted(self.folder.glob("batch-*.parquet")):
             try:
-                rows = pq.ParquetFile(path).read(_SCHEMA.names[:-1], use_threads=False).to_pylist()
+                table = pq.ParquetFile(path).read(_SCHEMA.names[:-1], use_threads=False)
             except (OSError, pa.ArrowInvalid):
                 raise FolderError(
                     f"'{path}' is damaged. Delete it, and its points will be run again."
                 ) from None
-            self._index(
-                path, [Record(**row | {"metrics": json.loads(row["metrics"])}) for row in rows]
-            )
-            self._batches = int(path.stem.split("-")[1])
+            self._index(path, *table.to_pydict().values())
+            self.batches = int(path.stem.split("-")[1])
 
     def add(self, records: list[Record]) -> None:
-        self._batches += 1
-        path = self.folder / f"batch-{self._batches:09d}-{uuid.uuid4().hex[:8]}.parquet"
+        self.batches += 1
+        path = self.folder / f"batch-{self.batches:09d}-{uuid.uuid4().hex[:8]}.parquet"
         rows = [
-            vars(record)
-            | {"metrics": json.dumps(record.metrics), "tables": [*record.tables.items()]}
-            for record in records
+            (r.key, r.error, r.seconds, json.dumps(r.metrics), [*r.tables.items()]) for r in records
         ]
-        table = pa.Table.from_pylist(rows, _SCHEMA)
+        columns = [*zip(*rows, strict=True)]
+        table = pa.table(columns, schema=_SCHEMA)
         write_atomically(
             path,
             lambda scratch: pq.write_table(
                 table, scratch, compression="zstd", write_statistics=False
             ),
         )
-        self._index(path, records)
+        self._index(path, *columns[:-1])
 
     def load(self, key: str) -> Record:
         """The record with its tables."""
-        path, row = self._places[key]
-        return replace(self.records[key], tables=dict(self._read_tables(path)[row].as_py()))
+        (path, row), record = self._places[key], self.records[key]
+        tables = dict(self._read_tables(path)[row].as_py())
+        return Record(key, record.error, record.seconds, record.metrics, tables)
 
-    def _index(self, path: Path, records: list[Record]) -> None:
-        for row, record in enumerate(records):
-            self.records[record.key] = replace(record, tables={})
-            self._places[record.key] = path, row
+    def _index(self, path: Path, keys: Any, errors: Any, seconds: Any, metrics: Any) -> None:
+        # Parsed together, a batch's metrics share one copy of each name.
+        parsed = json.loads(f"[{','.join(metrics)}]")
+        for row, values in enumerate(zip(keys, errors, seconds, parsed, strict=True)):
+            self.records[values[0]], self._places[values[0]] = Record(*values, _NONE), (path, row)

@@ -3,6 +3,7 @@
 import time
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..identification.recovery import recovery
 from ..identification.synthetic import TimecourseOptions, synthetic
 from ..model import Model, load_model
 from ..table_files import read_table
+from . import Measured
 
 
 @dataclass(frozen=True)
@@ -125,23 +127,17 @@ def score(case: Case, seeds: range, **changes: Any) -> Any:
     return pd.DataFrame(rows)
 
 
-def run(args: Namespace) -> None:
+def measure(args: Namespace) -> Iterator[Measured]:
     score(LOTKA_VOLTERRA, range(1))
     for case in (LOTKA_VOLTERRA, AUTOREGULATION):
-        print(f"{case.title}: a gradient takes {gradient_seconds(case) * 1e6:.1f} us.")
-    print(
-        f"{'warm, on one core':32}{'library':>8}{'exact':>8}{'same ODE':>10}{'covered':>10}"
-        f"{'seconds':>9}{'ESS/s':>7}{'R-hat':>7}"
-    )
+        yield Measured(f"{case.title}: a gradient", gradient_seconds(case) * 1e6, "us")
     for case in cases():
         rows = score(case, range(1, 1 + min(case.sets, args.sets)))
-        exact, alike = (f"{rows[name].sum()}/{len(rows)}" for name in ("exact", "equivalent"))
-        covered, speed = (
-            f"{rows['covered'].sum()}/{rows['intervals'].sum()}",
-            rows["ess"] / rows["sampling.seconds"],
+        speed = rows["ess"] / rows["sampling.seconds"]
+        remark = (
+            f"{rows['exact'].sum()} of {len(rows)} exact, {rows['equivalent'].sum()} with the same "
+            f"ODE; {rows['covered'].sum()} of {rows['intervals'].sum()} covered; "
+            f"{speed.median():,.0f} ESS/s; R-hat up to {rows['r_hat'].max():.2f}"
         )
-        print(
-            f"{case.title:32}{rows['candidates'][0]:8,}{exact:>8}{alike:>10}{covered:>10}"
-            f"{rows['seconds'].median():9.2f}{speed.median():7,.0f}{rows['r_hat'].max():7.2f}",
-            flush=True,
-        )
+        label = f"{case.title}, {rows['candidates'][0]:,} reactions"
+        yield Measured(label, rows["seconds"].median(), "s", remark)

@@ -2,7 +2,7 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..fitting import fit, fit_batch
 from ..model import load_model
 from ..options import FitOptions
 from ..simulation import simulate
+from . import Measured
 
 _STEPS, _STACK, _SEEDS = 100, 64, range(1, 6)
 
@@ -48,10 +49,7 @@ def plain_paper(data: Samples, steps: int) -> None:
         optimiser.step()
 
 
-def run(args: Namespace) -> None:
-    def line(label: str, seconds: float, remark: str = "") -> None:
-        print(f"{label:58}{seconds:9.3f}  {remark}".rstrip(), flush=True)
-
+def measure(args: Namespace) -> Iterator[Measured]:
     def paper(count: int, device: str, steps: int = _STEPS) -> float:
         """Seconds for each model."""
         options = FitOptions.model_validate(
@@ -64,22 +62,25 @@ def run(args: Namespace) -> None:
 
     bursty = load_model("bursty")
     data = [simulate(bursty, "0:400:41", 1000, seed=seed) for seed in range(1, _STACK + 1)]
-    print(f"{'warm, on one core':58}{'seconds':>9}")
     with one_thread():
         plain_paper(data[0], 1)
         plain = _seconds(plain_paper, data[0], _STEPS)[0]
-    line(f"Model II, paper, {_STEPS} steps: plain torchdiffeq, alone", plain)
+    yield Measured(f"Model II, paper, {_STEPS} steps: plain torchdiffeq, alone", plain, "s")
     devices = ["cpu"] * (args.device != "cuda")
     for device in devices + ["cuda"] * (choose_backend(args.device).name == "cuda"):
         paper(1, device, 1)
         lone, batched = paper(1, device), paper(_STACK, device)
-        line(f"Model II, paper, {_STEPS} steps: alone, {device}", lone)
+        yield Measured(f"Model II, paper, {_STEPS} steps: alone, {device}", lone, "s")
         ratios = f"{plain / batched:.0f}x plain, {lone / batched:.0f}x alone"
-        line(f"Model II, paper, {_STEPS} steps: each of {_STACK}, {device}", batched, ratios)
+        yield Measured(
+            f"Model II, paper, {_STEPS} steps: each of {_STACK}, {device}", batched, "s", ratios
+        )
 
     fit(bursty, data[0])
     smooth = float(np.median([_seconds(fit, bursty, each)[0] for each in data[: len(_SEEDS)]]))
-    line("Model II, smooth, median of 5 seeds", smooth, f"{plain / smooth:.0f}x plain")
+    yield Measured(
+        "Model II, smooth, median of 5 seeds", smooth, "s", f"{plain / smooth:.0f}x plain"
+    )
     samples = [simulate("oscillator", "2:100:50", seed=seed, observe=["Y"]) for seed in _SEEDS]
     seconds = [_seconds(fit, "oscillator", each)[0] for each in samples]
-    line("Oscillator, smooth, median of 5 seeds", float(np.median(seconds)))
+    yield Measured("Oscillator, smooth, median of 5 seeds", float(np.median(seconds)), "s")

@@ -2,11 +2,13 @@
 
 import time
 from argparse import Namespace
+from collections.abc import Iterator
 
 from ...kernels.errors import InputError
 from ...kernels.ssa.backends import available_cores, choose_backend
 from ..distributions import Samples
 from ..simulation import simulate
+from . import Measured
 from .cases import Case, cases
 
 _SIZES = (100, 10_000, 1_000_000)
@@ -25,7 +27,7 @@ def timed(
     return min(runs, key=lambda run: run[0])
 
 
-def run(args: Namespace) -> None:
+def measure(args: Namespace) -> Iterator[Measured]:
     known = cases()
     if unknown := set(args.cases.upper()) - known.keys():
         raise InputError(
@@ -36,17 +38,13 @@ def run(args: Namespace) -> None:
         targets += [("cpu", threads) for threads in sorted({1, available_cores()})]
     if choose_backend(args.device).name == "cuda":
         targets.append(("cuda", None))
-    print(f"{'case':24}{'device':16}{'paths':>10}{'seconds':>11}{'events/s':>11}")
     for letter in args.cases.upper():
         for device, threads in targets:
             label = f"cpu, {threads} thread{'s' * (threads > 1)}" if threads else device
             for paths in _SIZES:
                 seconds, data = timed(known[letter], paths, device, threads)
-                title = f"{letter} {known[letter].title}"
-                print(
-                    f"{title:24}{label:16}{paths:10,}{seconds:11.5f}{data.events / seconds:11.2e}",
-                    flush=True,
-                )
+                title = f"{letter} {known[letter].title}, {label}, {paths:,} paths"
+                yield Measured(title, seconds, "s", f"{data.events / seconds:.2e} events a second")
                 # A GPU is far from full at small sizes, so its time does not grow in step.
                 if seconds * (100 if threads else 2) > args.seconds:
                     break

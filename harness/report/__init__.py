@@ -3,6 +3,7 @@
 import base64
 import io
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -21,6 +22,7 @@ from .networks import bands_figure, network_figure, pairs_figure, rates_figure, 
 from .shapes import courses_figure, shapes_figure, snapshots_figure
 from .style import STYLE
 from .trends import plots_figure, trends_figure
+from .trials import history_figure, importance_figure, pareto_figure
 
 _FIGURES = {
     "plots": plots_figure,
@@ -40,6 +42,7 @@ _FIGURES = {
     "training": training_figure,
     "time": time_figure,
 }
+_OF_TUNING = {"history": history_figure, "pareto": pareto_figure, "importance": importance_figure}
 _SHOWN_FAILURES = 100
 
 
@@ -48,11 +51,13 @@ def write_report(folder: Folder) -> None:
     directory.mkdir(exist_ok=True)
     figures = []
     with matplotlib.rc_context(STYLE):
-        for name, draw in _FIGURES.items():
+        for name, draw in (_OF_TUNING | _FIGURES).items():
+            # A tuning study's rows mix all manner of settings, so only its trials are drawn.
+            wanted = name == "time" or (name in _OF_TUNING) == ("tuning" in folder.run)
             # An earlier form of the study may have had a figure that this one has not.
             for kind in ("png", "svg"):
                 (directory / f"{name}.{kind}").unlink(missing_ok=True)
-            if len(folder.ok) and (drawn := draw(folder)):
+            if wanted and len(folder.ok) and (drawn := draw(folder)):
                 png = _save(drawn.figure, directory / f"{name}.png")
                 # The layout has been worked out once, which takes longer than drawing.
                 drawn.figure.set_layout_engine("none")
@@ -63,8 +68,8 @@ def write_report(folder: Folder) -> None:
         write_csv(folder.path / folder.TRADEOFFS, table)
     _write_found(folder)
     failed = folder.results[folder.results["status"] == "failed"]
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__name__), autoescape=True)
-    page = pages.get_template("report.html.jinja").render(
+    page = render(
+        "report",
         run=folder.run,
         description=folder.study.file.description,
         findings=sentences(folder),
@@ -74,6 +79,11 @@ def write_report(folder: Folder) -> None:
         study=(folder.path / folder.STUDY).read_text(encoding="utf-8"),
     )
     write_text(folder.path / "report.html", page)
+
+
+def render(template: str, **values: Any) -> str:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__name__), autoescape=True)
+    return pages.get_template(f"{template}.html.jinja").render(values)
 
 
 def _write_found(folder: Folder) -> None:
@@ -87,8 +97,12 @@ def _write_found(folder: Folder) -> None:
             best.save_draws(folder.path / folder.DRAWS)
 
 
-def _save(figure: Figure, path: Path) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=path.suffix[1:])
-    write_atomically(path, lambda scratch: scratch.write_bytes(buffer.getvalue()))
+def as_bytes(figure: Figure, kind: str) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format=kind)
     return buffer.getvalue()
+
+
+def _save(figure: Figure, path: Path) -> bytes:
+    data = as_bytes(figure, path.suffix[1:])
+    write_atomically(path, lambda scratch: scratch.write_bytes(data))
+    return data

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..folder import Folder
-from ..plan import column_name
 from .style import brief, literal
 
 _MAX_POINTS = 6
@@ -32,7 +31,7 @@ def examples(folder: Folder) -> list[tuple[Any, str]]:
 
 def _heading(folder: Folder, row: Any, modes: list[str]) -> str:
     file = folder.study.file
-    keys = [column_name(key) for key in (*file.design[row["block"]].vary, *file.cross)]
+    keys = folder.varied(row["block"])
     values = [
         f"{k} = {row[k]:.3g}" if isinstance(row[k], float) else f"{k} = {brief(row[k])}"
         for k in keys[:3]

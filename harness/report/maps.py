@@ -15,7 +15,8 @@ from ...kernels.state_space import require_master_equation
 from ...kernels.threads import one_thread
 from ..folder import Folder
 from ..model import Model
-from ..plan import column_name, fixed_values
+from ..plan import column_name
+from ..points import fixed_values
 from .style import BLUE, PALE_GREEN, VERMILION, Drawn, literal, panels, scale_of, shared_legend
 
 _COARSE, _REFINEMENTS = 13, 3
@@ -28,16 +29,12 @@ def map_figure(folder: Folder) -> Drawn | None:
     maps = []
     for stage in folder.stages("modes"):
         for block, rows in folder.ok.groupby("block"):
-            keys = [*file.design[block].vary, *file.cross]
-            numeric = [
-                k
-                for k in keys
-                if rows[column_name(k)].dtype.kind in "if" and rows[column_name(k)].nunique() > 1
-            ]
+            keys = folder.varied(block)
+            numeric = [k for k in keys if rows[k].dtype.kind in "if" and rows[k].nunique() > 1]
             if len(numeric) < 2:
                 continue
             # Each value of a crossed key gets its own panel, or its points would hide one another.
-            split = [column_name(key) for key in file.cross if key not in numeric[:2]]
+            split = [key for key in map(column_name, file.cross) if key not in numeric[:2]]
             for values, part in rows.groupby(split, dropna=False) if split else [((), rows)]:
                 title = [file.design[block].title, stage * (len(folder.stages("modes")) > 1)]
                 title += [f"{key} = {value}" for key, value in zip(split, values, strict=True)]
@@ -46,7 +43,7 @@ def map_figure(folder: Folder) -> Drawn | None:
         return None
     figure, axes = panels(len(maps[:_MAX_PANELS]), 2, 4.8, 4.0)
     for ax, (stage, block, rows, keys, title) in zip(axes, maps, strict=False):
-        _draw_points(ax, rows, stage, *map(column_name, keys))
+        _draw_points(ax, rows, stage, *keys)
         ax.set_title(literal(title))
         if model := _model_on_plane(folder, block, rows, keys):
             _draw_exact_region(ax, folder, stage, rows, model, keys)
@@ -86,16 +83,13 @@ def _draw_points(ax: Any, rows: Any, stage: str, x: str, y: str) -> None:
 
 def _model_on_plane(folder: Folder, block: int, rows: Any, keys: list[str]) -> Model | None:
     """The panel's model, if its two axes are parameters and no other differs among its points."""
-    study, file = folder.study, folder.study.file
-    others = [
-        key for key in (*file.design[block].vary, *file.cross) if key not in keys and "." not in key
-    ]
-    if any(rows[column_name(key)].nunique() > 1 for key in others) or any(
-        "." in key for key in keys
-    ):
+    study, settable = folder.study, folder.study.model(block).settable
+    others = [key for key in folder.varied(block) if key not in keys and "." not in key]
+    plain = {*keys, *others} <= {*settable} and not study.file.design[block].derive
+    if not plain or any(rows[key].nunique() > 1 for key in others):
         return None
     values = {key: value for key, (value, _) in fixed_values(study, block).items()}
-    values |= {key: rows[column_name(key)].tolist()[0] for key in (*others, *keys)}
+    values |= {key: rows[key].tolist()[0] for key in (*others, *keys)}
     model = study.model(block).with_values(values)
     return model if set(keys) <= model.parameters.keys() else None
 

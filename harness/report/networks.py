@@ -8,7 +8,6 @@ import numpy as np
 from ..equations import parse_equation
 from ..folder import Folder
 from ..identification.candidates import mentioned
-from ..plan import column_name
 from .style import BLUE, GREY, VERMILION, Drawn, brief, literal, panels, shared_legend
 
 _MAX_NETWORKS, _MAX_PAIRS, _MAX_COURSES, _MAX_MAPS = 3, 5, 12, 12
@@ -140,7 +139,7 @@ def recovery_figure(folder: Folder) -> Drawn | None:
     file, maps, stages = folder.study.file, [], folder.stages("recovery")
     for stage in stages:
         for block, rows in folder.ok.groupby("block"):
-            keys = [column_name(key) for key in (*file.design[block].vary, *file.cross)]
+            keys = folder.varied(block)
             for values, part in rows.groupby(keys[2:], dropna=False) if keys[2:] else [((), rows)]:
                 title = [file.design[block].title, stage * (len(stages) > 1)]
                 title += [f"{key} = {value}" for key, value in zip(keys[2:], values, strict=True)]

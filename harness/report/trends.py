@@ -4,7 +4,6 @@ from itertools import cycle
 
 from ...kernels.parser import suggest
 from ..folder import Folder
-from ..plan import column_name
 from .style import GREY, Drawn, brief, literal, panels, scale_of
 
 _MAX_SETTINGS = 4
@@ -13,9 +12,9 @@ _MAX_SETTINGS = 4
 def trends_figure(folder: Folder) -> Drawn | None:
     file, rows = folder.study.file, folder.ok
     blocks_of: dict[str, list[int]] = {}
-    for index, block in enumerate(file.design):
-        for key in (*block.vary, *file.cross):
-            blocks_of.setdefault(column_name(key), []).append(index)
+    for index in range(len(file.design)):
+        for key in folder.varied(index):
+            blocks_of.setdefault(key, []).append(index)
     settings = [key for key in blocks_of if rows[key].nunique() > 1][:_MAX_SETTINGS]
     if not settings or not folder.stages("simulate", "exact"):
         return None

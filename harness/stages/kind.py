@@ -19,7 +19,7 @@ from ..model import Model
 PLACEMENT = {"device", "threads"}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Settings:
     """A stage at one point. `source` is the stage that it reads."""
 
@@ -39,8 +39,9 @@ class Kind:
     """`reads` are the kinds that it can take `from`. `offers` checks a point's settings before any
     work starts, and gives the quantities whose distributions the stage will make.
 
-    `on_gpu` says whether a point would use a GPU if its `device` is one. Points for which `stack`
-    gives the same value, other than None, are much cheaper together, and wait for one another.
+    `on_gpu` says whether a point would use a GPU if its `device` is one. If it is None, the stage
+    gets one when the study asks. Points for which `stack` gives the same value, other than None,
+    are much cheaper together, and wait for one another.
     `load` reads the files that the options name, from the study's folder, into the options.
     """
 
@@ -48,7 +49,7 @@ class Kind:
     options: type[Schema]
     reads: tuple[str, ...]
     offers: Callable[[Settings], Mapping[str, Expr]]
-    on_gpu: Callable[[Settings], bool] = lambda _: False
+    on_gpu: Callable[[Settings], bool] | None = lambda _: False
     stack: Callable[[Settings], Hashable] = lambda _: None
     load: Callable[[Any, Path], Any] = lambda options, _: options
     takes_model: bool = False

@@ -52,11 +52,26 @@ class Fitted:
 
 
 def fit_network(
-    problem: Problem, reactions: tuple[int, ...], start: np.ndarray, give_up: float = np.inf
+    problem: Problem,
+    reactions: tuple[int, ...],
+    start: np.ndarray,
+    give_up: float = np.inf,
+    shed: bool = False,
 ) -> tuple[Fitted | None, float]:
-    """Also gives the work done. A fit that settles above the loss `give_up` is left rough."""
-    *found, work = _descend(problem.handle, np.array(reactions, np.int64), start, give_up)
-    return Fitted(reactions, *found) if np.isfinite(found[-1]) else None, work
+    """Also gives the work done. A fit that settles above the loss `give_up` is left rough.
+
+    A rate that falls into the spike ends the fit, or with `shed` is left out of the network.
+    """
+    own = np.array(reactions, np.int64)
+    point, *found, work = _descend(problem.handle, own, start, give_up)
+    if np.isfinite(found[-1]):
+        return Fitted(reactions, point, *found), work
+    fallen = (point[: len(own)] < np.log(SPIKE * problem.tau[own])) & (own < problem.candidates)
+    if not (shed and fallen.any()):
+        return None, work
+    rest, start = tuple(own[~fallen].tolist()), np.delete(point, np.flatnonzero(fallen))
+    fitted, more = fit_network(problem, rest, start, give_up, shed)
+    return fitted, work + more
 
 
 @compiled

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 
 from .fitting import SPIKE, Fitted, linearise
 from .problem import START_SPREAD, Problem
 
 # About what a reaction costs in evidence, beyond the log of its rate over tau.
 _OCCAM = 2.0
+_MAX_PAIRS = 60
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,15 @@ class Regression:
 
     @staticmethod
     def of_integrals(problem: Problem) -> "Regression | None":
-        """Each change between two times against the trapezium rule's fluxes. It needs no rates to
+        """Each change between two times against Simpson's rule on the fluxes. It needs no rates to
         start from, but does need every species."""
         if not (courses := problem.whole_courses()):
             return None
         fluxes, changes, sizes = [], [], []
         for times, states in courses:
-            flux = problem.fluxes(states)
-            fluxes.append((flux[1:] + flux[:-1]) / 2 * np.diff(times)[:, None])
+            between = PchipInterpolator(times, states)((times[1:] + times[:-1]) / 2)
+            flux, middle = problem.fluxes(states), problem.fluxes(between)
+            fluxes.append((flux[1:] + 4 * middle + flux[:-1]) / 6 * np.diff(times)[:, None])
             changes.append(np.diff(states[:, :-1], axis=0))
             sizes.append(np.hypot(states[1:, :-1], states[:-1, :-1]))
         size = np.vstack(sizes) if problem.courses.noise == "lognormal" else 1.0
@@ -67,13 +70,18 @@ class Regression:
             problem, *problem.regression(np.vstack(fluxes), np.vstack(changes), weights)
         )
 
-    def moves(self, reactions: tuple[int, ...], most: int, noise: float = 1.0) -> list[Move]:
-        """The best `most` of each kind: dropping up to two reactions, and adding one or none."""
+    def moves(self, reactions: tuple[int, ...], most: int, noise: float = 1.0, drops: int = 2) -> list[Move]:
+        """The best `most` of each kind: dropping up to `drops` reactions, and adding one or none."""
         own = np.array(reactions, np.int64)
         cross = self.design[:, own].T @ self.design
         optional, moves = np.flatnonzero(own < self.candidates).tolist(), []
-        for count in range(min(len(optional), 2) + 1):
+        for count in range(min(len(optional), drops) + 1):
             dropped = np.array([*combinations(optional, count)], np.int64)
+            if len(dropped) > _MAX_PAIRS:
+                # One reaction can stand for two only if they act alike.
+                size = np.sqrt(self.squares[own]) + 1e-300
+                alike = np.abs(cross[:, own]) / size / size[:, None]
+                dropped = dropped[np.argsort(-alike[dropped[:, 0], dropped[:, -1]])[:_MAX_PAIRS]]
             keep = np.ones((len(dropped), len(own)), bool)
             np.put_along_axis(keep, dropped, False, axis=1)
             places = np.nonzero(keep)[1].reshape(len(dropped), -1)
@@ -123,8 +131,12 @@ class Regression:
         """Take the best move for as long as that helps."""
         best = None
         for _ in range(100):
-            moves = self.moves(best.reactions if best else reactions, 1, noise)
-            if not moves or (best and moves[0].cost > best.cost - 1e-6):
+            # The dearer kinds of move are weighed only when the cheaper ones do not help.
+            for drops in (1, 2):
+                moves = self.moves(best.reactions if best else reactions, 1, noise, drops)
+                if moves and (not best or moves[0].cost < best.cost - 1e-6):
+                    best = moves[0]
+                    break
+            else:
                 break
-            best = moves[0]
         return best

@@ -135,16 +135,16 @@ class Search:
         earlier, rates = self.found.get(move.reactions), np.maximum(move.rates, 1e-6)
         # A start that is close to a peak already found would only find it again.
         if earlier is None or np.abs(np.log(rates / earlier.rates)).max(initial=0) > 0.5:
-            self._try(move.reactions, rates, parent)
+            self._try(move.reactions, rates, parent, shed=True)
 
-    def _try(self, reactions: tuple[int, ...], rates: np.ndarray, parent: Fitted | None) -> None:
+    def _try(self, reactions: tuple[int, ...], rates: np.ndarray, parent: Fitted | None, shed: bool = False) -> None:
         start = np.r_[np.log(rates), parent.offsets if parent else np.zeros(self.problem.starts)]
         give_up = _HOPELESS - self.best.evidence if self.best else np.inf
-        fitted, work = fit_network(self.problem, reactions, start, give_up)
+        fitted, work = fit_network(self.problem, reactions, start, give_up, shed)
         self.work += work
-        earlier = self.found.get(reactions)
+        earlier = fitted and self.found.get(fitted.reactions)
         if fitted and (earlier is None or fitted.evidence > earlier.evidence):
-            self.found[reactions] = fitted
+            self.found[fitted.reactions] = fitted
             if self.best is None or fitted.evidence > self.best.evidence:
                 self.best = fitted
 

@@ -1,0 +1,89 @@
+"""What scheduling and storage cost, beside Ray Tune, and how a sweep scales."""
+
+import json
+import logging
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...sweeps.ray_start import local_ray
+from . import Measured
+
+_TUNE_TRIALS = 100
+
+
+def nothing(point: Any) -> dict[str, float]:
+    return {"value": point.parameters["tau"]}
+
+
+def _trivial(points: int) -> dict[str, Any]:
+    block = {"sample": "random", "points": points, "vary": {"tau": "uniform(1, 100)"}}
+    return {
+        "model": "constitutive",
+        "design": [block],
+        "stages": {"x": {"stage": f"{__name__}:nothing"}},
+    }
+
+
+def _timed(study: dict[str, Any], folder: Path, workers: int) -> dict[str, Any]:
+    """In a process of its own, so that its peak memory is its own."""
+    command = [sys.executable, "-m", __name__, json.dumps(study), folder, str(workers)]
+    began, output = time.perf_counter(), subprocess.check_output(command)
+    facts = json.loads((folder / "run.json").read_text())
+    return facts | {"whole": time.perf_counter() - began, "peak": float(output)}
+
+
+def _ray_tune(folder: Path) -> float:
+    """Seconds a trial, with actors reused and the first trials' start-up taken off."""
+    with local_ray(2, 0):
+        from ray import tune
+
+        logging.disable(logging.WARNING)
+        seconds = []
+        for trials in (2, 2, 2 + _TUNE_TRIALS):
+            began = time.perf_counter()
+            tune.Tuner(
+                lambda config: {"value": config["tau"]},
+                param_space={"tau": tune.uniform(1, 100)},
+                tune_config=tune.TuneConfig(num_samples=trials, reuse_actors=True),
+                run_config=tune.RunConfig(storage_path=str(folder), verbose=0),
+            ).fit()
+            seconds.append(time.perf_counter() - began)
+    return (seconds[2] - seconds[1]) / _TUNE_TRIALS
+
+
+def measure(args: Namespace) -> Iterator[Measured]:
+    with tempfile.TemporaryDirectory() as name:
+        scratch, size = Path(name), args.points
+        first, again = (_timed(_trivial(size), scratch / "large", 2) for _ in range(2))
+        fixed = first["seconds"]["planning"] + first["seconds"]["starting Ray"]
+        ours, theirs = (first["wall_seconds"] - fixed) / size, _ray_tune(scratch / "tune")
+        yield Measured(f"{size:,} trivial points: planning", first["seconds"]["planning"], "s")
+        yield Measured("Scheduling and storing each", ours * 1e3, "ms")
+        yield Measured("A trial in Ray Tune", theirs * 1e3, "ms", f"{theirs / ours:,.0f}x ours")
+        yield Measured("The whole run, with MLflow and the report", first["whole"], "s")
+        yield Measured("The driver's peak memory", first["peak"], "MB")
+        yield Measured("The whole run again, resuming", again["whole"], "s")
+
+        block = {"sample": "sobol", "points": size // 100, "vary": {"tau": "loguniform(10, 1000)"}}
+        stages = {"simulate": {"times": "steady", "paths": 50_000, "device": "cpu"}, "fit": {}}
+        study = {"model": "telegraph", "design": [block], "stages": stages}
+        one, two = (_timed(study, scratch / str(workers), workers)["whole"] for workers in (1, 2))
+        yield Measured(f"{size // 100:,} simulations and fits: one worker", one, "s")
+        yield Measured("Two workers", two, "s", f"{one / two:.2f}x one")
+
+
+if __name__ == "__main__":
+    from ..running import run_study
+
+    run_study(json.loads(sys.argv[1]), sys.argv[2], workers=int(sys.argv[3]), progress=False)
+    print(
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        / (1e6 if sys.platform == "darwin" else 1e3)
+    )

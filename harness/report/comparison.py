@@ -1,0 +1,136 @@
+"""Several output folders side by side."""
+
+import base64
+import os
+from collections.abc import Mapping
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+
+from ..findings import sentences
+from ..folder import Folder
+from . import as_bytes, render
+from .style import STYLE, Drawn, literal, panels, scale_of, shared_legend
+
+_BOOKKEEPING = ("seed", "record")
+_HEADLINES = ("hellinger", "seconds", "bimodal", "equivalent")
+_MAX_PANELS = 9
+
+
+def compare(paths: list[Path]) -> tuple[str, list[str]]:
+    """The page, and its summary."""
+    paths = list(dict.fromkeys(path.resolve() for path in paths))
+    stem = os.path.commonpath([path.parent for path in paths])
+    folders = {str(path.relative_to(stem)): Folder(path) for path in paths}
+    values = {name: _metrics(folder) for name, folder in folders.items()}
+    first, *others = values
+    shared = [key for key in values[first] if all(key in values[name] for name in others)]
+    shared.sort(key=lambda key: [*_HEADLINES, kind := key.partition(".")[2]].index(kind))
+    means = pd.DataFrame({name: each.mean() for name, each in values.items()})
+    summary = [
+        f"{name}: {len(f.ok):,} of {len(f.results):,} rows are ok." for name, f in folders.items()
+    ]
+    for key in (key for key in shared if key.partition(".")[2] in _HEADLINES):
+        listed = ", ".join(f"{value:.3g} in {name}" for name, value in means.loc[key].items())
+        summary.append(f"The mean {key} is {listed}.")
+    cells = (
+        means.loc[[*shared, *means.index.difference(shared)]]
+        .map("{:.4g}".format)
+        .replace("nan", "")
+    )
+    for name in others:
+        if gaps := _paired(
+            folders[first], folders[name], values[first][shared], values[name][shared]
+        ):
+            cells[f"{name} less {first}"] = pd.Series(gaps).reindex(cells.index, fill_value="")
+    note = "Over the rows that did not fail. Where two studies have points in common, their "
+    note += "difference is over those, with its standard error."
+    tables = {"What differs": (_differences(folders), ""), "Means": (cells, note)}
+    with matplotlib.rc_context(STYLE):
+        drawn = [each for each in (_cost_figure(values), _spread_figure(values, shared)) if each]
+        figures = [
+            {"drawn": d, "png": base64.b64encode(as_bytes(d.figure, "png")).decode()} for d in drawn
+        ]
+    findings = {name: sentences(folder) for name, folder in folders.items()}
+    return render(
+        "comparison", summary=summary, tables=tables, figures=figures, findings=findings
+    ), summary
+
+
+def _rows(folder: Folder) -> Any:
+    """A tuning study is represented by its winner on fresh seeds."""
+    return folder.ok.query("phase == 'best'") if "tuning" in folder.run else folder.ok
+
+
+def _metrics(folder: Folder) -> Any:
+    names = [key for key in folder.ok if "." in key and key not in folder.run["settings"]]
+    names = [key for key in names if key.rpartition(".")[2] not in _BOOKKEEPING]
+    return _rows(folder)[names].select_dtypes(["number", "bool", "boolean"]).astype(float)
+
+
+def _paired(first: Folder, second: Folder, ours: Any, theirs: Any) -> dict[str, str]:
+    """Rows are paired by all that both studies vary, and by their repeat."""
+    if not (keys := first.varied()) or {*keys} != {*second.varied()}:
+        return {}
+    means = [
+        values.groupby(
+            [_rows(folder)[key].astype(str) for key in ("model", "repeat", *keys)], dropna=False
+        ).mean()
+        for folder, values in ((first, ours), (second, theirs))
+    ]
+    gaps = (means[1] - means[0]).dropna(axis=1, how="all")
+    return {
+        key: f"{gap.mean():+.3g} ± {gap.sem():.2g}" for key, gap in gaps.items() if gap.count() > 1
+    }
+
+
+def _differences(folders: Mapping[str, Folder]) -> Any:
+    def flat(value: Any, path: str) -> dict[str, str]:
+        if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+            value = dict(enumerate(value, 1))
+        if not isinstance(value, dict):
+            return {path[1:]: str(value)}
+        return {
+            k: v for key, inner in value.items() for k, v in flat(inner, f"{path}.{key}").items()
+        }
+
+    columns = {
+        name: flat(
+            f.study.resolved() | {k: f.run[k] for k in ("versions", "hardware", "workers")}, ""
+        )
+        for name, f in folders.items()
+    }
+    table = pd.DataFrame(columns).fillna("(not given)")
+    return table[table.nunique(axis=1) > 1]
+
+
+def _spread_figure(values: Mapping[str, Any], shared: list[str]) -> Drawn | None:
+    pooled: Any = pd.concat(values.values())
+    if not (keys := [key for key in shared if pooled[key].nunique() > 2][:_MAX_PANELS]):
+        return None
+    figure, axes = panels(len(keys), 3, 3.4, 2.5)
+    for ax, key in zip(axes, keys, strict=True):
+        for (name, each), dashes in zip(values.items(), cycle(["-", "--", ":", "-."])):
+            if len(finite := each[key][np.isfinite(each[key])]):
+                ax.ecdf(finite, linestyle=dashes, label=literal(name))
+        ax.set(xlabel=literal(key), ylabel="share of rows", xscale=scale_of(pooled[key].dropna()))
+    shared_legend(figure)
+    return Drawn("Metrics", "The share of rows at or below each value.", figure)
+
+
+def _cost_figure(values: Mapping[str, Any]) -> Drawn | None:
+    figure, (ax,) = panels(1, 1, 6.0, 3.6)
+    for (name, each), marker in zip(values.items(), cycle("ox^s")):
+        for key in [key for key in each if key.endswith(".hellinger")][:1]:
+            judges = tuple(k.removesuffix("hellinger") for k in each if k.endswith(".hellinger"))
+            work = [k for k in each if k.endswith(".seconds") and not k.startswith(judges)]
+            ax.loglog(each[work].sum(axis=1), each[key], marker, markersize=3, label=literal(name))
+    if not ax.lines:
+        return None
+    ax.set(xlabel="seconds, without scoring accuracy", ylabel="Hellinger distance")
+    shared_legend(figure)
+    return Drawn("Accuracy against cost", "Each mark is one row.", figure)

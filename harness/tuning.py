@@ -1,0 +1,163 @@
+"""A study's `tune` block: each trial runs the whole design with the settings that Optuna gives."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from ..kernels.errors import InputError
+from ..kernels.parser import suggest
+from ..sweeps.tuning import Trial, TrialFailed, Tuner
+from ..tracking.files import write_text
+from .folder import Folder
+from .mirroring import trial_run
+from .plan import Job, Planner
+from .results import results_frame, write_frame
+from .runner import Runner, Ticket
+from .study import load_study
+from .tuning_space import Space
+
+# The winner is scored again on the design as this much more in the seed would draw it.
+_FRESH_SEED = 1_000_003
+
+
+class Tuning:
+    """Points are numbered on through the trials, so that each row keeps a number of its own."""
+
+    runner: Runner
+
+    def __init__(self, planner: Planner) -> None:
+        assert planner.file.tune
+        self.planner, self.file, self.tune = planner, planner.file, planner.file.tune
+        self.space, self.points = Space(planner), list(planner.design.points(self.file.seed))
+        self.first_jobs = self.space.example_jobs(self.points)
+        size = len(self.first_jobs)
+        self.rows = size * (self.tune.trials + 2)
+        shares = (0.25, 0.5, 1) if self.tune.prune else (1,)
+        self._ends = sorted({math.ceil(share * size) for share in shares})
+        self.rungs = len(self._ends)
+        # Shuffled, so that a rung is a fair sample of the design.
+        self._order = np.random.default_rng(self.file.seed).permutation(size)
+        self._running: dict[int, tuple[list[Job], Ticket, int]] = {}
+        self.identity = self.tune.model_dump(mode="json", exclude={"trials"})
+
+    def run(self, runner: Runner) -> dict[str, Any]:
+        self.runner, tune, file = runner, self.tune, self.file
+        self.tuner = Tuner(
+            file.name, self._distributions(), tune.directions, tune.parallel, file.seed
+        )
+        self.tuner.run(tune.trials, self)
+        if not runner.jobs:
+            raise InputError(f"no trial could be planned. {self.tuner.trials[0].error}")
+        facts = {"directions": tune.directions, "tuned": [*tune.vary]}
+        facts["importance"] = {
+            name: self.tuner.importances(k) for k, name in enumerate(tune.directions)
+        }
+        if front := self.tuner.front():
+            settings = self.space.settings(front[0].params)
+            facts |= {
+                "best": front[0].number,
+                "settings": settings,
+                "fresh": self._afresh(settings),
+            }
+        return {"tuning": facts}
+
+    def _distributions(self) -> dict[str, BaseDistribution]:
+        found: dict[str, BaseDistribution] = {}
+        for key, choices in self.space.choices.items():
+            found[key] = CategoricalDistribution([*choices])
+        for key, (low, high, log) in self.space.ranges.items():
+            kind: Any = IntDistribution if isinstance(low, int) else FloatDistribution
+            found[key] = kind(low, high, log=log)
+        return {key: found[key] for key in self.tune.vary}
+
+    def start(self, trial: Trial) -> None:
+        if trial.scores:
+            jobs, _, begun = self._running[trial.number]
+        else:
+            labels, first = (
+                {"trial": trial.number, "phase": "search"},
+                trial.number * len(self.points),
+            )
+            points = self.space.applied(self.points, self.space.settings(trial.params), labels)
+            try:
+                planned = self.planner.jobs(points, first)
+            except InputError as error:
+                raise TrialFailed(str(error)) from None
+            jobs, begun = [planned[index] for index in self._order], 0
+        end = self._ends[len(trial.scores)]
+        self._running[trial.number] = jobs, self.runner.start(jobs[begun:end]), end
+
+    def score(self, trial: Trial) -> list[float] | None:
+        jobs, ticket, end = self._running[trial.number]
+        return None if ticket.left else self._objectives(jobs[:end]).mean(axis=0).tolist()
+
+    def _objectives(self, jobs: Iterable[Job]) -> np.ndarray:
+        """[row, objective]."""
+        rows = [self.runner.row(job) for job in jobs]
+        for row in (row for row in rows if row["error"]):
+            raise TrialFailed(f"point {row['point']} failed in {row['error']}")
+        numeric = {k: None for row in rows for k, v in row.items() if not isinstance(v, str)}
+        for name in self.tune.directions:
+            if name not in numeric and not any(trial.scores for trial in self.tuner.trials):
+                message = f"the results have no number named '{name}'. {suggest(name, numeric)}"
+                raise self.planner.origin.error(("tune", self.tune.directions[name]), message)
+        return np.array([[row.get(name) for name in self.tune.directions] for row in rows], float)
+
+    def wait(self) -> None:
+        self.runner.advance()
+
+    def told(self, trial: Trial) -> None:
+        self.runner.progress.skip(len(self._order) - self._running.pop(trial.number, [0])[-1])
+        self.runner.mirror.add(trial_run(self._row(trial), self.tune.vary))
+
+    def _row(self, trial: Trial) -> dict[str, Any]:
+        scores = (
+            trial.scores[-1]
+            if trial.scores and not trial.error
+            else [None] * len(self.tune.directions)
+        )
+        head = {"trial": trial.number, "state": trial.state, "error": trial.error}
+        return head | dict(zip(self.tune.directions, scores, strict=True)) | trial.params
+
+    def _afresh(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The winner's own score flatters it, since it was chosen for that score."""
+        points = list(self.planner.design.points(self.file.seed + _FRESH_SEED))
+        first, repeats = self.tune.trials * len(self.points), self.file.repeats
+        planned, scores = {}, {}
+        for phase, chosen in (("best", settings), ("defaults", {})):
+            labelled = self.space.applied(points, chosen, {"trial": None, "phase": phase})
+            try:
+                planned[phase] = self.planner.jobs(labelled, first, range(repeats, 2 * repeats))
+            except InputError:
+                # The study may leave a needed option to `tune` alone.
+                continue
+            first += len(points)
+        self.runner.progress.skip(2 * len(self._order) - sum(map(len, planned.values())))
+        self.runner.run([job for jobs in planned.values() for job in jobs])
+        for phase, jobs in planned.items():
+            with suppress(TrialFailed):
+                scores[phase] = self._objectives(jobs)
+        fresh = {phase: values.mean(axis=0).tolist() for phase, values in scores.items()}
+        if len(scores) == 2 and len(gaps := scores["best"] - scores["defaults"]) > 1:
+            fresh["error"] = (gaps.std(axis=0, ddof=1) / np.sqrt(len(gaps))).tolist()
+        return fresh
+
+    def write(self, path: Path, run: dict[str, Any]) -> None:
+        front = {trial.number for trial in self.tuner.front()}
+        rows = [self._row(trial) | {"pareto": trial.number in front} for trial in self.tuner.trials]
+        write_frame(path, "trials", results_frame(rows))
+        self.tuner.save(path / Folder.OPTUNA)
+        if "settings" in run["tuning"]:
+            study = self.planner.study.resolved()
+            del study["tune"]
+            write_text(path / Folder.BEST, load_study(study, run["tuning"]["settings"]).as_yaml())
