@@ -59,6 +59,7 @@ def sentences(folder: Folder) -> list[str]:
     results, metrics = folder.results, study_metrics(folder)
     points, repeats = results["point"].nunique(), results["repeat"].nunique()
     size = f"{points:,} point{'s' * (points > 1)}" + f" x {repeats} repeats" * (repeats > 1)
+    size = _rows(len(results)) if "tuning" in folder.run else size
     lines = [f"{size}: {len(folder.ok):,} ok, {metrics['failed']:,.0f} failed."]
     if "tuning" in folder.run:
         return lines + _tuning(folder)

@@ -18,9 +18,7 @@ with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp") as folder, quiet_ray
         "health_check_period_ms": 500,
         "health_check_failure_threshold": 4,
     }
-    cluster = Cluster(
-        True, head_node_args=small | {"num_cpus": 0, "_system_config": health}
-    )
+    cluster = Cluster(True, head_node_args=small | {"num_cpus": 0, "_system_config": health})
     try:
         nodes = [cluster.add_node(num_cpus=1, **small) for _ in range(2)]
         print(cluster.address, flush=True)

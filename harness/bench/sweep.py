@@ -1,7 +1,7 @@
 """What scheduling and storage cost, beside Ray Tune, and how a sweep scales."""
 
+import io
 import json
-import logging
 import resource
 import subprocess
 import sys
@@ -9,13 +9,14 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from ...sweeps.ray_start import local_ray
 from . import Measured
 
-_TUNE_TRIALS = 100
+_TUNE_TRIALS = 1000
 
 
 def nothing(point: Any) -> dict[str, float]:
@@ -41,20 +42,20 @@ def _timed(study: dict[str, Any], folder: Path, workers: int) -> dict[str, Any]:
 
 def _ray_tune(folder: Path) -> float:
     """Seconds a trial, with actors reused and the first trials' start-up taken off."""
-    with local_ray(2, 0):
+    with local_ray(2, 0), redirect_stdout(io.StringIO()):
         from ray import tune
 
-        logging.disable(logging.WARNING)
         seconds = []
         for trials in (2, 2, 2 + _TUNE_TRIALS):
             began = time.perf_counter()
-            tune.Tuner(
+            results = tune.Tuner(
                 lambda config: {"value": config["tau"]},
                 param_space={"tau": tune.uniform(1, 100)},
                 tune_config=tune.TuneConfig(num_samples=trials, reuse_actors=True),
                 run_config=tune.RunConfig(storage_path=str(folder), verbose=0),
             ).fit()
             seconds.append(time.perf_counter() - began)
+            assert results.num_terminated == trials and not results.num_errors
     return (seconds[2] - seconds[1]) / _TUNE_TRIALS
 
 
@@ -71,11 +72,11 @@ def measure(args: Namespace) -> Iterator[Measured]:
         yield Measured("The driver's peak memory", first["peak"], "MB")
         yield Measured("The whole run again, resuming", again["whole"], "s")
 
-        block = {"sample": "sobol", "points": size // 100, "vary": {"tau": "loguniform(10, 1000)"}}
+        block = {"sample": "sobol", "points": size // 40, "vary": {"tau": "loguniform(10, 1000)"}}
         stages = {"simulate": {"times": "steady", "paths": 50_000, "device": "cpu"}, "fit": {}}
         study = {"model": "telegraph", "design": [block], "stages": stages}
         one, two = (_timed(study, scratch / str(workers), workers)["whole"] for workers in (1, 2))
-        yield Measured(f"{size // 100:,} simulations and fits: one worker", one, "s")
+        yield Measured(f"{size // 40:,} simulations and fits: one worker", one, "s")
         yield Measured("Two workers", two, "s", f"{one / two:.2f}x one")
 
 

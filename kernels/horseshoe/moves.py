@@ -70,7 +70,9 @@ class Regression:
             problem, *problem.regression(np.vstack(fluxes), np.vstack(changes), weights)
         )
 
-    def moves(self, reactions: tuple[int, ...], most: int, noise: float = 1.0, drops: int = 2) -> list[Move]:
+    def moves(
+        self, reactions: tuple[int, ...], most: int, noise: float = 1.0, drops: int = 2
+    ) -> list[Move]:
         """The best `most` of each kind: dropping up to `drops` reactions, and adding one or none."""
         own = np.array(reactions, np.int64)
         cross = self.design[:, own].T @ self.design

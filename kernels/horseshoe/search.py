@@ -137,7 +137,13 @@ class Search:
         if earlier is None or np.abs(np.log(rates / earlier.rates)).max(initial=0) > 0.5:
             self._try(move.reactions, rates, parent, shed=True)
 
-    def _try(self, reactions: tuple[int, ...], rates: np.ndarray, parent: Fitted | None, shed: bool = False) -> None:
+    def _try(
+        self,
+        reactions: tuple[int, ...],
+        rates: np.ndarray,
+        parent: Fitted | None,
+        shed: bool = False,
+    ) -> None:
         start = np.r_[np.log(rates), parent.offsets if parent else np.zeros(self.problem.starts)]
         give_up = _HOPELESS - self.best.evidence if self.best else np.inf
         fitted, work = fit_network(self.problem, reactions, start, give_up, shed)

@@ -136,6 +136,8 @@ def _newton(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The curvature's Cholesky factor in units of the prior, the step, and its expected gain."""
     curvature = at.information * np.outer(scale, scale) + (1 + damping) * np.eye(len(scale))
+    # Under a very loose prior, rounding alone can make the curvature indefinite.
+    curvature[np.diag_indices(len(scale))] *= 1 + 1e-12
     slope = at.gradient * scale + (at.weights - mean) / scale
     try:
         factor = np.linalg.cholesky(curvature)
