@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..kernels.errors import InputError, NoExactLaw, RunError
 
 if TYPE_CHECKING:
+    from .counts import read_counts
     from .exact_laws import exact
     from .fitting import fit
     from .identification.call import identify
@@ -25,6 +26,7 @@ __all__ = [
     "load_model",
     "load_networks",
     "load_nncme",
+    "read_counts",
     "run_study",
     "simulate",
 ]
@@ -36,6 +38,7 @@ _MODULES = {
     "load_model": "model",
     "load_networks": "identification.records",
     "load_nncme": "nncme_files",
+    "read_counts": "counts",
     "run_study": "running",
     "simulate": "simulation",
 }

@@ -44,9 +44,9 @@ def _parser() -> argparse.ArgumentParser:
         help="where to simulate, and to train the paper closure (default: a GPU if there is one)",
     )
     experiment.add_argument("model", help="a built-in name, or a YAML or SBML file")
-    experiment.add_argument("--times", required=True, help="steady, 10,20,50, or first:last:count")
+    experiment.add_argument("--times", help="steady, 10,20,50, or first:last:count")
     experiment.add_argument("--observe", metavar="A,B", help="the species to record (default: all)")
-    sampling.add_argument("--paths", default=10_000, help="how many paths (default: 10000)")
+    sampling.add_argument("--paths", help="how many paths (default: 10000)")
     sampling.add_argument("--seed", help="the same seed gives the same samples")
 
     run = command("run", "Run a study, or resume it.", settings, out, device)
@@ -71,14 +71,42 @@ def _parser() -> argparse.ArgumentParser:
     command("exact", "Compute one model's exact law.", experiment, settings, out)
     fit = command(
         "fit",
-        "Sample one model, and train an NN-CME on the samples.",
+        "Train an NN-CME on samples of a model, or estimate its parameters from counts.",
         experiment,
         sampling,
         settings,
         out,
         device,
     )
-    fit.add_argument("--closure", help="smooth (the default) or paper")
+    for flag, metavar, summary in (
+        ("closure", "NAME", "smooth (the default), paper or exact"),
+        ("data", "FILE", "counts in cells, in place of --times"),
+        ("free", "A,B", "the parameters to estimate"),
+        ("copies", "N", "of the gene in each cell (default: 1)"),
+        ("capture", "P", "the chance that a molecule is counted (default: 1)"),
+        ("time", "COLUMN", "if it is not called time"),
+        ("cell", "COLUMN", "that marks tracked cells, if it is not called cell"),
+        ("frequency", "COLUMN", "for a histogram, the number of cells"),
+        ("sheet", "NAME", "of a workbook that has several"),
+        ("decimal", "MARK", ". or , where the file is ambiguous"),
+        ("last-row", "N", "if other things follow the data"),
+    ):
+        fit.add_argument(f"--{flag}", metavar=metavar, help=summary)
+    for flag, metavar, summary in (
+        ("columns", "SPECIES=COLUMN", "a column's name, or its place from 1"),
+        ("where", "COLUMN=VALUE", "use only these rows"),
+    ):
+        fit.add_argument(
+            f"--{flag}", metavar=metavar, action="append", help=f"{summary}; may be repeated"
+        )
+    fit.add_argument("--round", action="store_const", const=True, help="round real-valued signals")
+    fit.add_argument(
+        "--no-zeros",
+        dest="zeros",
+        action="store_const",
+        const=False,
+        help="empty cells were not recorded",
+    )
     for each in (simulate, fit):
         each.add_argument(
             "--start", choices=["initial", "steady"], default="initial", help="where paths begin"
@@ -131,12 +159,11 @@ def _parser() -> argparse.ArgumentParser:
     bench = command(
         "bench", "Time the simulator, NN-CME training or network identification.", device
     )
-    bench.add_argument("suite", choices=["ssa", "nncme", "identify", "sweep"])
+    bench.add_argument("suite", choices=["ssa", "nncme", "identify", "inference", "sweep"])
     bench.add_argument(
         "--sets",
         type=int,
-        default=40,
-        help="for identify: the most data sets for a case (default: 40)",
+        help="the most data sets for a case (default: 40 for identify, 200 for inference)",
     )
     bench.add_argument(
         "--points", type=int, default=100_000, help="for sweep: how many (default: 100000)"

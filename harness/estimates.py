@@ -46,6 +46,8 @@ def _seconds(settings: Settings) -> float | None:
         )
     if kind == "identify":
         return 0.7 if len(network.species) < 3 or not isinstance(options.library, str) else 15.0
+    if kind == "fit" and (options.free or settings.measured):
+        return 0.5 * max(len(options.free), 1) ** 1.5
     if kind == "fit":
         steady, paper = (
             getattr(settings.root.options, "times", "") == "steady",

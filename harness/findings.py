@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .fitting import MISFIT
 from .folder import Folder
+from .inferred import MISFIT
 from .tradeoffs import tradeoffs, verdicts
 
 _RIVALS = {
@@ -90,8 +90,10 @@ def sentences(folder: Folder) -> list[str]:
                 f"{errors.median():.1%} of the exact one at the median point, and "
                 f"{errors.max():.1%} at the worst."
             )
+    if len(results) == 1 and folder.inference:
+        return lines + folder.inference.sentences()
     for stage in folder.stages("fit"):
-        lines += _training(results, stage)
+        lines += _estimates(folder, stage) + _training(results, stage)
     if len(results) == 1 and folder.identified:
         lines += folder.identified.sentences()
     for stage in folder.stages("recovery"):
@@ -170,6 +172,21 @@ def _doubts(results: Any, stage: str) -> list[str]:
             f"{stage}: in {_rows(close)} the distance is under twice the reference's own noise, "
             "which inflates it. Raise reference_paths."
         )
+    return lines
+
+
+def _estimates(folder: Folder, stage: str) -> list[str]:
+    lines, titles = [], [block.title for block in folder.study.file.design]
+    for title, rows in folder.ok.groupby(folder.ok["block"].map(titles.__getitem__), sort=False):
+        for name in folder.freed(stage):
+            if not (known := rows[f"{stage}.determined.{name}"].dropna()).size:
+                continue
+            line = f"{', '.join(filter(None, [stage, title]))}: {name} is determined in "
+            line += f"{known.sum():,} of {_rows(len(known))}"
+            if (errors := rows.get(f"{stage}.error.{name}")) is not None and errors.count():
+                line += f". Its median error is {errors.median():.1%}, and its interval holds the "
+                line += f"truth in {rows[f'{stage}.covered.{name}'].sum():,}"
+            lines.append(f"{line}.")
     return lines
 
 

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..kernels.errors import InputError, RunError
 from ..kernels.expressions import Expr, Name, names
 from ..kernels.network import Network
@@ -13,20 +15,24 @@ from ..kernels.nncme.problem import Fit, Observation, Problem, Settings
 from ..kernels.parser import suggest
 from .distributions import Distributions, Samples
 from .document import Origin
+from .inferred import MISFIT
 from .model import Model, ModelLike, load_model
-from .nncme import NNCME
-from .options import FitOptions, quantities
-
-# A fit whose p_value is below this does not match its samples.
-MISFIT = 1e-4
+from .nncme import NNCME, ExactFit, Fitted
+from .options import FitOptions, as_sum
+from .targets import choose_targets
 
 
 def fit(
     model: ModelLike,
-    data: Samples,
+    data: Distributions,
     *,
     observe: Sequence[str] | Mapping[str, str] | None = None,
     closure: str = "smooth",
+    free: Sequence[str] | Mapping[str, Sequence[float] | None] = (),
+    guess: Mapping[str, float | str] | None = None,
+    starts: int = 4,
+    copies: int = 1,
+    capture: float | str | Mapping[str, float | str] = 1.0,
     start: str | None = None,
     width: int | None = None,
     max_steps: int | None = None,
@@ -36,13 +42,18 @@ def fit(
     box: Mapping[str, int] | None = None,
     seed: int | None = None,
     device: str = "auto",
-) -> NNCME:
-    """Train an NN-CME. It sees the model's reactions and the samples only, and warns if it is bad.
+) -> Fitted:
+    """Train an NN-CME, and estimate any `free` parameters. It warns if the fit is bad.
 
     Args:
-        data: What `simulate` gives, in time or at steady state.
+        data: What `simulate` or `read_counts` gives, in time or at steady state.
         observe: The histograms to train on. By default, all in `data` that can inform the fit.
-        closure: "smooth", or "paper" for the published network, loss and optimiser.
+        closure: "smooth"; "paper" for the published network, loss and optimiser; or "exact" for
+            the exact likelihood, which a model with no delays always gets.
+        free: Parameters to estimate, or {parameter: [lowest, highest]}.
+        guess: Where to begin, if not at the model's values. `starts` - 1 more are drawn around it.
+        copies: The counts are sums over this many independent copies of the model.
+        capture: The chance that a molecule is counted, or a formula of the parameters for it.
         start: "initial" or "steady". By default, as the samples started.
         width: The number of tanh units.
         penalty: For "smooth": how strongly the closure is held to a parabola in log count. By
@@ -54,12 +65,17 @@ def fit(
         device: For "paper" in time: "cpu", "cuda", or "auto" for a GPU when torch has one.
     """
     given = {name: value for name, value in locals().items() if name not in ("model", "data")}
-    if not isinstance(data, Samples):
-        raise InputError("fit: `data` must be samples, such as `simulate` gives.")
-    options = Origin("fit").validate(FitOptions, given | {"start": start or data.start})
-    (result,) = fit_batch(
-        [load_model(model)], [data], data.quantities, [options.seed or 0], options
-    )
+    if not (measured := hasattr(data, "has_zeros")) and not isinstance(data, Samples):
+        raise InputError("fit: `data` must be what `simulate` or `read_counts` gives.")
+    start = start or getattr(data, "start", "initial")
+    options = Origin("fit").validate(FitOptions, given | {"start": start})
+    model, available = load_model(model), getattr(data, "quantities", None)
+    if measured or infers(options):
+        result = fit_with_inference(model, data, available, options.seed or 0, options)
+        for doubt in result.inference.doubts() if result.inference else ():
+            warnings.warn(doubt, stacklevel=2)
+        return result
+    (result,) = fit_batch([model], [data], available or {}, [options.seed or 0], options)
     if isinstance(result, InputError | RunError):
         raise result
     facts = result.diagnostics
@@ -72,6 +88,47 @@ def fit(
     return result
 
 
+def infers(options: FitOptions) -> bool:
+    return (
+        bool(options.free or options.guess) or options.closure == "exact" or not _is_plain(options)
+    )
+
+
+def _is_plain(options: FitOptions) -> bool:
+    return options.copies == 1 and options.capture == 1
+
+
+def fit_with_inference(
+    model: Model,
+    data: Distributions,
+    available: Mapping[str, Expr] | None,
+    seed: int,
+    options: FitOptions,
+) -> Fitted:
+    """`available` is None for measured counts. The closure is trained once the rates are known."""
+    from .inference import Setup, infer
+
+    targets = choose_targets(model.network, available, data.species, options.observe)
+    model, inference, implied = infer(Setup.of(model, targets, options), data, seed)
+    # A column's own name may mean nothing in the model.
+    named = {name if available else as_sum(expr): expr for name, expr in targets.items()}
+    if implied is None:
+        facts = {"closure": "exact", "snapshots": len(data.times)} | inference.facts
+        steady_start = options.start == "steady" or data.steady
+        return ExactFit(
+            model, named, data.times, np.array(inference.losses), facts, inference, steady_start
+        )
+    even = all(np.ptp([data.tally(name).dense().sum(axis=1) for name in targets], axis=0) == 0)
+    direct = even and _is_plain(options) and getattr(data, "has_zeros", True)
+    tallies = [(data if direct else implied).tally(name) for name in targets]
+    seen = Distributions(data.times, {(name,): t for name, t in zip(named, tallies, strict=True)})
+    options = options.model_copy(update={"observe": {name: name for name in named}})
+    (result,) = fit_batch([model], [seen], named, [seed], options)
+    if not isinstance(result, NNCME):
+        raise result
+    return NNCME.of(model, result.quantities, result._fit, inference)
+
+
 def training_targets(
     network: Network, available: Mapping[str, Expr], options: FitOptions, steady: bool
 ) -> dict[str, Expr]:
@@ -80,20 +137,10 @@ def training_targets(
         raise InputError("the model depends on time, so it has no steady state to train on.")
     for name in (name for name in options.box or () if name not in network.species_names):
         raise InputError(f"box: '{name}' is not a species. {suggest(name, network.species_names)}")
-    usable = {name: e for name, e in available.items() if names(e) <= {*network.species_names}}
-    if options.observe is None:
-        # A promoter's states follow from its own reactions, and would only dilute the test of fit.
-        clocked = {delayed.species for delayed in network.delayed}
-        chosen = {name: e for name, e in usable.items() if network.upstream(names(e)) & clocked}
-    else:
-        sums = {name: text for name, text in options.observe.items() if name != text}
-        chosen = {}
-        for name in options.observe:
-            if name not in usable:
-                raise InputError(f"the data have no histogram of '{name}'. {suggest(name, usable)}")
-            chosen[name] = quantities(network, sums)[name] if name in sums else usable[name]
+    chosen = choose_targets(network, available, [], options.observe)
     representable(network, [*chosen.values()])
-    if not chosen:
+    clocked = {delayed.species for delayed in network.delayed}
+    if not options.observe and not network.upstream(names(*chosen.values())) & clocked:
         raise InputError("the data hold no species that a delay affects. Observe one.")
     return chosen
 
@@ -123,7 +170,7 @@ def fit_batch(
     fits = closures.train(options.closure, network, problems, Settings(**chosen))
     solved = solved_quantities(network, available, targets)
     return [
-        NNCME(model, solved, result) if isinstance(result, Fit) else result
+        NNCME.of(model, solved, result) if isinstance(result, Fit) else result
         for model, result in zip(models, fits, strict=True)
     ]
 

@@ -16,6 +16,7 @@ from .study import Study, load_study
 
 if TYPE_CHECKING:
     from .identification.found import Identified
+    from .inferred import Inference
 
 
 class Folder:
@@ -100,6 +101,22 @@ class Folder:
 
         first = self.ok.iloc[0]
         return from_tables(self.record("identify", first["point"], first["repeat"], None))
+
+    @cached_property
+    def inference(self) -> "Inference | None":
+        """What the first fit stage that estimates found at the first row that did not fail."""
+        stages = [stage for stage in self.stages("fit") if f"{stage}.cells" in self.ok]
+        if not stages or (rows := self.ok.dropna(subset=f"{stages[0]}.cells")).empty:
+            return None
+        from .nncme_files import load_nncme
+
+        return load_nncme(
+            self.path, rows["point"].iloc[0], rows["repeat"].iloc[0], stages[0]
+        ).inference
+
+    def freed(self, stage: str) -> list[str]:
+        prefix = f"{stage}.estimate."
+        return [name.removeprefix(prefix) for name in self.results if name.startswith(prefix)]
 
     def tidy(self, name: str, points: list[int]) -> Any:
         """The first repeat of some points in a tidy table."""

@@ -5,45 +5,47 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..kernels.errors import InputError
-from ..kernels.expressions import Name, walk
 from ..kernels.nncme.equation import Equation, representable
 from ..kernels.nncme.problem import Fit
 from ..tracking.files import write_atomically
 from .document import Origin
+from .inferred import Inference
 from .model import Model, build_model
-from .nncme import NNCME
-from .options import FitOptions, quantities
+from .nncme import NNCME, ExactFit, Fitted
+from .options import FitOptions, as_sum, quantities
 
 FORMAT = 1
 
 
-def to_bytes(nncme: NNCME) -> bytes:
-    fit, buffer = nncme._fit, io.BytesIO()
-    header = {
+def to_bytes(nncme: Fitted) -> bytes:
+    buffer, arrays = io.BytesIO(), {"times": nncme.times, "losses": nncme.losses}
+    header: dict[str, Any] = {
         "format": FORMAT,
         "model": {"name": nncme.model.name} | nncme.model.to_dict(),
-        "quantities": {
-            name: " + ".join(term.name for term in walk(expr) if isinstance(term, Name))
-            for name, expr in nncme.quantities.items()
-        },
-        "closure": fit.closure,
-        "steady_start": fit.steady_start,
-        "box": fit.equation.space.limits,
-        "diagnostics": fit.diagnostics,
+        "quantities": {name: as_sum(expr) for name, expr in nncme.quantities.items()},
+        "closure": nncme.diagnostics["closure"],
+        "inference": nncme.inference and vars(nncme.inference),
     }
-    arrays = {f"closure.{name}": array for name, array in fit.arrays.items()}
-    arrays |= {"times": fit.times, "losses": fit.losses, "states": fit.equation.space.states}
+    if isinstance(nncme, ExactFit):
+        header |= {"steady_start": nncme.steady_start, "diagnostics": nncme.diagnostics}
+    else:
+        assert isinstance(nncme, NNCME)
+        fit, space = nncme._fit, nncme._fit.equation.space
+        header |= {"steady_start": fit.steady_start, "diagnostics": fit.diagnostics}
+        header["box"], arrays["states"] = space.limits, space.states
+        arrays |= {f"closure.{name}": array for name, array in fit.arrays.items()}
     text = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez(buffer, allow_pickle=False, header=text, **arrays)
     return buffer.getvalue()
 
 
-def from_bytes(data: bytes, source: str, model: Model | None = None) -> NNCME:
-    """`model` is the one in the file, if that is already to hand."""
+def from_bytes(data: bytes, source: str, model: Model | None = None) -> Fitted:
+    """`model` is the one that was fitted, if that is already to hand."""
     try:
         arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False))
         header = json.loads(arrays["header"].tobytes())
@@ -53,8 +55,12 @@ def from_bytes(data: bytes, source: str, model: Model | None = None) -> NNCME:
                 f"to {FORMAT}. Upgrade delaysweep."
             )
         closure = FitOptions(closure=header["closure"]).closure
-        model = model or build_model(header["model"], Origin(source))
+        inference = Inference(**header["inference"]) if header.get("inference") else None
+        model = model if model and not inference else build_model(header["model"], Origin(source))
         solved, times = quantities(model.network, header["quantities"]), arrays["times"]
+        if closure == "exact":
+            facts = header["diagnostics"], inference, header["steady_start"]
+            return ExactFit(model, solved, times, arrays["losses"], *facts)
         network = representable(model.network, [*solved.values()])
         equation = Equation.within(network, model.parameters, header["box"], np.isinf(times[0]))
         if not np.array_equal(equation.space.states, arrays["states"]):
@@ -65,10 +71,10 @@ def from_bytes(data: bytes, source: str, model: Model | None = None) -> NNCME:
         raise
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{source} is not a saved NN-CME, or is damaged ({error}).") from None
-    return NNCME(model, solved, Fit(closure, equation, times, *facts))
+    return NNCME.of(model, solved, Fit(closure, equation, times, *facts), inference)
 
 
-def save(nncme: NNCME, path: Path) -> None:
+def save(nncme: Fitted, path: Path) -> None:
     try:
         write_atomically(path, lambda scratch: scratch.write_bytes(to_bytes(nncme)))
     except OSError as error:
@@ -77,7 +83,7 @@ def save(nncme: NNCME, path: Path) -> None:
 
 def load_nncme(
     path: str | Path, point: int = 0, repeat: int = 0, stage: str | None = None
-) -> NNCME:
+) -> Fitted:
     """Open a file from `NNCME.save`, or one row's NN-CME in a study's output folder.
 
     Args:

@@ -13,6 +13,7 @@ from ..kernels.expressions import Call, Expr, Name, walk
 from ..kernels.network import Network
 from ..kernels.parser import parse, suggest
 from .document import Schema
+from .model_file import Value
 
 MAX_SNAPSHOTS = 100_000
 MAX_PATHS = 10**10
@@ -118,9 +119,52 @@ def _schedule(value: Any) -> Any:
 Schedule = Annotated[float | tuple[tuple[int, float], ...] | None, BeforeValidator(_schedule)]
 
 
+def _columns(value: Any) -> Any:
+    names = [value] if isinstance(value, str | int) else value
+    if isinstance(names, list | tuple):
+        return {name if isinstance(name, str) else "count": name for name in names}
+    return value
+
+
+class CountsOptions(Schema):
+    columns: Annotated[dict[str, int | str] | None, BeforeValidator(_columns)] = None
+    time: int | str | None = None
+    cell: int | str | None = None
+    frequency: int | str | None = None
+    where: dict[str, Any] = Field(default_factory=dict)
+    round: StrictBool = False
+    zeros: StrictBool = True
+    sheet: str | None = Field(None, coerce_numbers_to_str=True)
+    decimal: Literal[".", ","] | None = None
+    last_row: Annotated[Whole, Field(ge=1)] | None = None
+
+
+def _free(value: Any) -> Any:
+    """Names, each with its bounds or None."""
+    names = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        return dict.fromkeys(names)
+    if isinstance(names, dict):
+        return {
+            k: [None if x == math.inf else x for x in v] if isinstance(v, list | tuple) else v
+            for k, v in names.items()
+        }
+    return {} if value is None else value
+
+
+Bound = Annotated[float, Field(ge=0)] | None
+
+
 class FitOptions(Schema):
     observe: Observe = None
-    closure: Literal["smooth", "paper"] = "smooth"
+    closure: Literal["smooth", "paper", "exact"] = "smooth"
+    free: Annotated[dict[str, tuple[Bound, Bound] | None], BeforeValidator(_free)] = Field(
+        default_factory=dict
+    )
+    guess: dict[str, Value] = Field(default_factory=dict)
+    starts: Annotated[Whole, Field(ge=1, le=200)] = 4
+    copies: Annotated[Whole, Field(ge=1, le=100)] = 1
+    capture: Value | dict[str, Value] = 1.0
     start: Literal["initial", "steady"] | None = None
     width: Annotated[Whole, Field(ge=0, le=1024)] | None = None
     max_steps: Annotated[Whole, Field(ge=1, le=MAX_STEPS)] | None = None
@@ -179,6 +223,10 @@ def quantities(network: Network, observe: Mapping[str, str] | None) -> dict[str,
                 f"'{name}' already has a meaning in the model. Give the sum another name."
             )
     return chosen
+
+
+def as_sum(quantity: Expr) -> str:
+    return " + ".join(term.name for term in walk(quantity) if isinstance(term, Name))
 
 
 def groups(observed: Iterable[str], joint: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:

@@ -25,6 +25,9 @@ TIDY_TABLES = (
     "propensities",
     "timecourses",
     "networks",
+    "estimates",
+    "profiles",
+    "goodness",
 )
 # A longer tidy table is written as Parquet only.
 MAX_CSV_ROWS = 100_000
@@ -60,7 +63,7 @@ def _cell(value: Any) -> Any:
     if isinstance(value, float | int | str):
         return value
     if isinstance(value, dict):
-        return ", ".join(k if k == v else f"{k} = {v}" for k, v in value.items())
+        return ", ".join(k if v in (k, None) else f"{k} = {v}" for k, v in value.items())
     return " ".join(str(_cell(each)) for each in value) if isinstance(value, tuple) else value
 
 

@@ -5,8 +5,8 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,14 @@ import numpy as np
 import pandas as pd
 
 from ..kernels.errors import InputError
-from ..kernels.parser import suggest
+from ..kernels.parser import matching, suggest
 
 MAX_BYTES = 200 * 2**20
 _SEPARATORS = "\t;,| "
 _SAMPLE_LINES = 200
+_TIME_NAMES = (
+    r"(?i:time_?point|times?|minutes|mins?|hours|hrs?|seconds|sec|days?)($|[ _(\[/])|t($| ?[(\[])"
+)
 _MISSING = ["", "na", "n/a", "nan", "#n/a", "null", "none", "-"]
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")  # noqa: RUF001
 # This could be 1234 or 1.234.
@@ -58,6 +61,28 @@ class Table:
             raise InputError(f"{self.source} has no column '{name}'. {suggest(name, self.columns)}")
         return column
 
+    def time_column(self, given: str | None) -> str | None:
+        if given:
+            return self.require(given)
+        likely = [each for each in self.columns if re.match(_TIME_NAMES, each)]
+        if (column := self.find("time")) is None and len(likely) > 1:
+            raise InputError(f"{self.source}: say with `time` which of {', '.join(likely)} it is.")
+        return column or next(iter(likely), None)
+
+    def where(self, values: Mapping[str, Any]) -> "Table":
+        """The rows that have these values."""
+        table = self
+        for name, value in values.items():
+            cells: Any = table.cells[column := table.require(name)]
+            numeric = _NUMBER.fullmatch(str(value)) and table.is_numeric(column)
+            if not (
+                rows := table.numbers(column) == float(value) if numeric else cells == str(value)
+            ).any():
+                hint = suggest(str(value), [*map(str, cells.unique()[:1000])])
+                raise InputError(f"{self.source} has no row whose {column} is '{value}'. {hint}")
+            table = replace(table, cells=table.cells[rows])
+        return table
+
     def error(self, row: Any, column: str, problem: str) -> InputError:
         return InputError(f"{self.source}, row {row}, column '{column}': {problem}")
 
@@ -78,21 +103,15 @@ class Table:
             if self.decimal == ",":
                 text = text.str.replace(".", "?").str.replace(",", ".")
             values: Any = pd.to_numeric(text.mask(missing), errors="coerce")
-        for row in cells.index[~(np.isfinite(values) | missing)][:1]:
+        values = values.to_numpy(float, na_value=np.nan)
+        for row in cells.index[~(np.isfinite(values) | missing.to_numpy(bool))][:1]:
             raise self.error(
                 row,
                 column,
                 f"'{cells[row]}' is not a number. Write one with the decimal mark "
                 f"'{self.decimal}', no unit and no thousands separator, or leave the cell empty.",
             )
-        return values.to_numpy(float, na_value=np.nan)
-
-
-def matching(name: str, names: Iterable[str]) -> str | None:
-    """The name as written, or else the only one that differs from it in letter case."""
-    names = list(names)
-    alike = [each for each in names if each.casefold() == name.strip().casefold()]
-    return name if name in names else alike[0] if len(alike) == 1 else None
+        return values
 
 
 def read_table(source: Any, layout: Layout | None = None) -> Table:
@@ -112,7 +131,7 @@ def read_table(source: Any, layout: Layout | None = None) -> Table:
             return _from_frame(pd.read_parquet(path), name, decimal)
         if kind in (".xlsx", ".xlsm"):
             return _from_grid(_sheet(path, layout.sheet), name, layout, "")
-        grid, separator = _delimited(path.read_text(encoding="utf-8-sig"), layout.text)
+        grid, separator = _delimited(path.read_text(encoding="utf-8-sig"), layout)
         return _from_grid(grid, name, layout, separator)
     except InputError:
         raise
@@ -134,7 +153,7 @@ def _sheet(path: Path, sheet: str | None) -> pd.DataFrame:
     return sheets[chosen] if chosen else pd.DataFrame()
 
 
-def _delimited(text: str, words: bool) -> tuple[pd.DataFrame, str]:
+def _delimited(text: str, layout: Layout) -> tuple[pd.DataFrame, str]:
     """The separator is the one that splits the most lines alike, the rarer in numbers first."""
     lines = [line.strip(" ") for line in text.split("\n", _SAMPLE_LINES)[:-1] or [text]]
 
@@ -144,12 +163,26 @@ def _delimited(text: str, words: bool) -> tuple[pd.DataFrame, str]:
             len(row)
             for row in rows
             if len(row) > 1
-            and ((words and separator != " ") or any(map(_NUMBER.fullmatch, map(str.strip, row))))
+            and (
+                (layout.text and separator != " ")
+                or any(map(_NUMBER.fullmatch, map(str.strip, row)))
+            )
         )
         return max(widths.values(), default=0)
 
-    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    unquoted = layout.decimal == "," and '"' not in text
+    scores = {key: agreement(key) for key in _SEPARATORS if not (key == "," and unquoted)}
     separator = next(key for key, score in scores.items() if score >= 0.6 * max(scores.values()))
+    # In a lone column, only a title has anything to split.
+    if (
+        sum(bool(_NUMBER.fullmatch(line)) for line in lines) > scores[separator]
+        and separator == " "
+    ):
+        separator = "\t"
+    if separator == "\t" and scores[separator]:
+        # Typed by hand, a line of numbers may have spaces where the others have tabs.
+        spaced = r"(?m)^[\d.]+( +[\d.]+)+ *$"
+        text = re.sub(spaced, lambda line: "\t".join(line[0].split()), text)
     width = 1 + max(line.count(separator) for line in text.split("\n"))
     if width > 10_000:
         raise ValueError("it is past the limit of 10,000 columns")
@@ -166,7 +199,7 @@ def _delimited(text: str, words: bool) -> tuple[pd.DataFrame, str]:
 
 
 def _text(column: Any) -> Any:
-    return column.astype(object).fillna("").astype(str).str.strip(" \t\r\n\xa0\u200b\ufeff")
+    return column.astype("string[pyarrow]").fillna("").str.strip(" \t\r\n\xa0\u200b\ufeff")
 
 
 def _from_frame(frame: Any, name: str, decimal: str | None) -> Table:
@@ -183,7 +216,7 @@ def _from_grid(grid: Any, name: str, layout: Layout, separator: str) -> Table:
     if not grid.empty:
         # A spreadsheet's errors, such as #DIV/0!, are not comments.
         grid = grid[(grid != "").any(axis=1) & ~grid[0].str.match(r"#(?![A-Z/0]+[!?]?$)")]
-    if (row := _header_row(grid.head(_SAMPLE_LINES), name, layout.text)) is not None:
+    if (row := _header_row(grid.head(_SAMPLE_LINES).astype(object), name, layout.text)) is not None:
         header, grid = grid.loc[row].tolist(), grid.loc[row + 1 :]
     elif layout.header_optional:
         header = [str(place + 1) if (cells != "").any() else "" for place, cells in grid.items()]

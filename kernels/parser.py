@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice, pairwise
 
@@ -39,6 +39,13 @@ def suggest(name: str, known: Collection[str]) -> str:
         return "There are none to choose from."
     listed = ", ".join(islice(known, 20))
     return f"Choose from: {listed}{', ...' if len(known) > 20 else '.'}"
+
+
+def matching(name: str, names: Iterable[str]) -> str | None:
+    """The name as written, or else the only one that differs from it in letter case."""
+    names = list(names)
+    alike = [each for each in names if each.casefold() == name.strip().casefold()]
+    return name if name in names else alike[0] if len(alike) == 1 else None
 
 
 def check_size(expr: Expr) -> Expr:

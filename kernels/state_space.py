@@ -52,24 +52,36 @@ class StateSpace:
     def values(self, quantity: Expr, parameters: Parameters) -> np.ndarray:
         return np.broadcast_to(evaluate(quantity, {**parameters, **self.counts}), len(self))
 
+    def marginal(self, quantity: Expr, parameters: Parameters) -> sparse.csr_array:
+        """The matrix that sums states by the count of a quantity."""
+        count = self.values(quantity, parameters).astype(np.int64)
+        return sparse.csr_array((np.ones(len(count)), (count, np.arange(len(count)))))
+
     def reachable(self) -> StateSpace:
         """Without the states that only jumps of rate 0 lead to."""
         order = csgraph.breadth_first_order(self._graph(), self.start, return_predecessors=False)
         return self._subset(np.sort(order))
 
     def recurrent(self) -> StateSpace:
+        return self if len(closed := self.closed_states()) == len(self) else self._subset(closed)
+
+    def closed_states(self) -> np.ndarray:
         """The states that are left in the long run."""
         count, labels = csgraph.connected_components(self._graph(), connection="strong")
         if count == 1:
-            return self
-        leaving = (self.target != OUTSIDE) & (labels[self.source] != labels[self.target])
+            return np.arange(len(self))
+        leaving = (
+            (self.target != OUTSIDE)
+            & (self.rate > 0)
+            & (labels[self.source] != labels[self.target])
+        )
         closed = np.setdiff1d(np.arange(count), labels[self.source[leaving]])
         if len(closed) > 1:
             raise InputError(
                 "paths end in different sets of states that they cannot leave, so there is no "
                 "single steady state to solve for. Use `simulate`."
             )
-        return self._subset(np.flatnonzero(labels == closed[0]))
+        return np.flatnonzero(labels == closed[0])
 
     def edge_mass(self, probability: np.ndarray, rate: np.ndarray) -> np.ndarray:
         """For each channel, the share of its firings that the box blocks."""

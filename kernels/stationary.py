@@ -92,6 +92,13 @@ class SteadySolver:
         return solve
 
 
+def steady_law(space: StateSpace) -> np.ndarray:
+    """Over all of a space's states, including those that are left for good."""
+    closed, law = space.recurrent(), np.zeros(len(space))
+    law[space.closed_states()] = SteadySolver(closed).solve(closed.rate).probability
+    return law
+
+
 def widen_until_steady(
     network: Network, parameters: Parameters, limits: dict[str, int], tolerance: float
 ) -> tuple[StateSpace, SteadySolver]:

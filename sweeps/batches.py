@@ -90,8 +90,8 @@ def run_batch(batch: Batch, may_exit: bool = False) -> Done:
     except (Exception, _TimedOut) as error:
         if len(tasks) > 1:
             return Done([], prepared - began)
-        late = batch.timeout and isinstance(error, _TimedOut) and timed_out(batch.timeout)
-        outcomes = [Failure(late or f"{type(error).__name__}: {error}")]
+        late, reason = isinstance(error, _TimedOut), f"{type(error).__name__}: {error}"
+        outcomes = [Failure(timed_out(batch.timeout or 0) if late else reason)]
     seconds = time.perf_counter() - prepared
     costs = [outcome.cost if isinstance(outcome, Output) else None for outcome in outcomes]
     known = [cost for cost in costs if cost is not None] or [1.0]

@@ -58,7 +58,7 @@ class Tuner:
         self,
         name: str,
         space: Mapping[str, BaseDistribution],
-        directions: Mapping[str, str],
+        directions: Mapping[str, Any],
         window: int,
         seed: int,
     ) -> None:

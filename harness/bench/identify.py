@@ -132,7 +132,7 @@ def measure(args: Namespace) -> Iterator[Measured]:
     for case in (LOTKA_VOLTERRA, AUTOREGULATION):
         yield Measured(f"{case.title}: a gradient", gradient_seconds(case) * 1e6, "us")
     for case in cases():
-        rows = score(case, range(1, 1 + min(case.sets, args.sets)))
+        rows = score(case, range(1, 1 + min(case.sets, args.sets or case.sets)))
         speed = rows["ess"] / rows["sampling.seconds"]
         remark = (
             f"{rows['exact'].sum()} of {len(rows)} exact, {rows['equivalent'].sum()} with the same "

@@ -9,9 +9,9 @@ import pandas as pd
 
 from ...kernels.errors import InputError
 from ...kernels.horseshoe.problem import Beliefs, Courses, Problem
-from ...kernels.parser import KEYWORDS, NAME, suggest
+from ...kernels.parser import KEYWORDS, NAME, matching, suggest
 from ..equations import parse_side
-from ..table_files import Table, matching
+from ..table_files import Table
 from .candidates import build_library, mentioned
 from .options import IdentifyOptions
 
@@ -70,10 +70,7 @@ def prepare(table: Table, options: IdentifyOptions) -> Measurements:
 
 
 def _time_column(table: Table, options: IdentifyOptions) -> str:
-    if options.time:
-        return table.require(options.time)
-    likely = [each for each in table.columns if re.match(r"(?i:time)($|[ _(\[/])|t$", each)]
-    if (column := table.find("time") or (likely[0] if len(likely) == 1 else None)) is None:
+    if (column := table.time_column(options.time)) is None:
         raise InputError(
             f"{table.source} has no column 'time'. Name one of {', '.join(table.columns[:12])} "
             "with the option `time`."

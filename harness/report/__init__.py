@@ -2,6 +2,7 @@
 
 import base64
 import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..results import write_csv
 from ..tradeoffs import tradeoffs
 from .costs import accuracy_figure, time_figure
 from .curves import tradeoffs_figure
+from .estimates import KINDS, at_first_row, estimates_figure
 from .learning import propensity_figure, training_figure
 from .maps import map_figure
 from .networks import bands_figure, network_figure, pairs_figure, rates_figure, recovery_figure
@@ -27,6 +29,8 @@ from .trials import history_figure, importance_figure, pareto_figure
 _FIGURES = {
     "plots": plots_figure,
     "tradeoffs": tradeoffs_figure,
+    "estimates": estimates_figure,
+    **{kind: partial(at_first_row, kind) for kind in KINDS},
     "recovery": recovery_figure,
     "rates": rates_figure,
     "trajectories": bands_figure,

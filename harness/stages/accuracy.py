@@ -1,13 +1,15 @@
 """The `accuracy` stage: Hellinger distances to the exact law, or else to a larger simulation."""
 
 import time
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from ...kernels import smoothing
 from ...kernels.distances import hellinger, sampling_hellinger
-from ...kernels.errors import RunError
+from ...kernels.errors import InputError, RunError
+from ...kernels.expressions import Expr
 from ...kernels.tally import Tally
 from ...kernels.threads import one_thread
 from ...sweeps.stages import Failure, Output, Stage, Task
@@ -15,7 +17,7 @@ from ..distributions import Distributions
 from ..options import AccuracyOptions
 from ..simulation import simulate_batch
 from .fit import prepare, source_nncme
-from .kind import Kind, in_groups
+from .kind import Kind, Settings, in_groups
 from .scoring import (
     chosen_species,
     chosen_times,
@@ -29,6 +31,14 @@ from .scoring import (
 from .tables import by_time, table
 
 _REFERENCE_FACTOR = 100
+
+
+def _offers(settings: Settings) -> Mapping[str, Expr]:
+    if settings.measured:
+        raise InputError(
+            "measured counts have no known law to score against. The fit tests itself."
+        )
+    return offers(settings)
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
@@ -54,7 +64,7 @@ def _score(task: Task) -> Output:
             )
         timings["smoothed.seconds"] = time.perf_counter() - began
         candidates["hellinger_smoothed"] = rows(Tally.from_dense(laws))
-    if nncme:
+    if nncme and nncme.diagnostics["closure"] != "exact":
         began, untrained = time.perf_counter(), nncme.solve(times, trained=False)
         timings["untrained.seconds"] = time.perf_counter() - began
         candidates["hellinger_untrained"] = rows(untrained.tally(species))
@@ -97,4 +107,4 @@ def _simulated(task: Task, species: str, times: np.ndarray, paths: int, seed: in
     return rows(result.tally(species))
 
 
-ACCURACY = Kind(Stage("accuracy", 2, run, prepare), AccuracyOptions, ("fit", "simulate"), offers)
+ACCURACY = Kind(Stage("accuracy", 2, run, prepare), AccuracyOptions, ("fit", "simulate"), _offers)

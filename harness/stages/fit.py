@@ -2,28 +2,39 @@
 
 from collections.abc import Hashable, Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from ...kernels.errors import InputError, RunError
 from ...kernels.expressions import Expr, Name
+from ...kernels.inference.engines import engine_for
 from ...kernels.nncme.equation import representable
 from ...kernels.nncme.problem import require_no_clocks
 from ...kernels.tally import Tally
 from ...sweeps.stages import Failure, Output, Stage, Task
 from ..distributions import Distributions
-from ..fitting import fit_batch, solved_quantities, training_targets, uses_gpu
+from ..fitting import (
+    fit_batch,
+    fit_with_inference,
+    infers,
+    solved_quantities,
+    training_targets,
+    uses_gpu,
+)
 from ..model import load_model
-from ..nncme import NNCME
+from ..nncme import Fitted
 from ..nncme_files import from_bytes, to_bytes
-from ..options import FitOptions
+from ..options import FitOptions, as_sum, time_array
+from ..targets import choose_targets
 from .kind import Kind, Settings, in_groups, same_work, seed_of
 from .tables import describe, read_distributions, table
 
 
-def _available(settings: Settings) -> Mapping[str, Expr]:
+def _available(settings: Settings) -> Mapping[str, Expr] | None:
+    """None for measured counts."""
     assert settings.source
-    return settings.source.kind.offers(settings.source)
+    return None if settings.measured else settings.source.kind.offers(settings.source)
 
 
 def _steady(settings: Settings) -> bool:
@@ -31,12 +42,26 @@ def _steady(settings: Settings) -> bool:
 
 
 def _start(settings: Settings) -> str:
-    return settings.options.start or settings.root.options.start
+    return settings.options.start or getattr(settings.root.options, "start", "initial")
+
+
+def _infers(settings: Settings) -> bool:
+    return settings.measured or infers(settings.options)
 
 
 def offers(settings: Settings) -> Mapping[str, Expr]:
-    network, available = settings.model.network, _available(settings)
-    targets = training_targets(network, available, settings.options, _steady(settings))
+    network, available, options = settings.model.network, _available(settings), settings.options
+    if _infers(settings):
+        from ..inference import Setup
+
+        columns = settings.root.options.counts.species if settings.measured else []
+        targets = choose_targets(network, available, columns, options.observe)
+        times = time_array(settings.root.options.times)
+        request = Setup.of(settings.model, targets, options).request(times, [0] * len(targets))
+        engine_for(request, options.closure == "exact")
+        return {name if available else as_sum(expr): expr for name, expr in targets.items()}
+    assert available is not None
+    targets = training_targets(network, available, options, _steady(settings))
     if not _steady(settings) and _start(settings) == "initial":
         require_no_clocks(representable(network, [*targets.values()]), settings.model.parameters)
     return solved_quantities(network, available, targets)
@@ -44,7 +69,7 @@ def offers(settings: Settings) -> Mapping[str, Expr]:
 
 def _stack(settings: Settings) -> Hashable:
     """The paper closure trains together on any numbers of paths."""
-    if settings.options.closure != "paper":
+    if settings.options.closure != "paper" or _infers(settings):
         return None
     sampled = settings.root.options.model_dump_json(exclude={"seed", "paths"})
     return settings.model.network, settings.options.model_dump_json(exclude={"seed"}), sampled
@@ -55,47 +80,83 @@ def prepare(tasks: list[Task]) -> None:
     for task in tasks:
         for settings in (task.settings, task.settings.source):
             if settings.kind.stage.kind == "fit":
-                _warm_up(settings.options.closure, _steady(settings))
+                closure = settings.options.closure if settings.model.network.delayed else "exact"
+                _warm_up(closure, _steady(settings), _infers(settings))
 
 
 @cache
-def _warm_up(closure: str, steady: bool) -> None:
+def _warm_up(closure: str, steady: bool, inferring: bool) -> None:
     """A tiny fit, so that importing torch and compiling solvers is charged to no point."""
     model, counts = load_model("bursty", b=0.2, tau=10, alpha=0.3), np.array([[900, 500, 100]])
     data = Distributions(np.array([np.inf if steady else 12.0]), {("N",): Tally.from_dense(counts)})
     options = FitOptions.model_validate({"closure": closure, "max_steps": 1, "device": "cpu"})
-    fit_batch([model], [data], {"N": Name("N")}, [0], options)
+    if inferring:
+        fit_with_inference(model, data, {"N": Name("N")}, 0, options)
+    else:
+        fit_batch([model], [data], {"N": Name("N")}, [0], options)
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
-    return in_groups(tasks, _run_alike, lambda settings: _stack(settings) or same_work(settings))
+    def alike(settings: Settings) -> Hashable:
+        return id(settings) if _infers(settings) else _stack(settings) or same_work(settings)
+
+    return in_groups(tasks, _run_alike, alike)
+
+
+def _data(task: Task) -> Distributions:
+    if task.settings.measured:
+        return task.settings.root.options.counts
+    return read_distributions(task.inputs["source"][0])
 
 
 def _run_alike(tasks: list[Task]) -> list[Output | InputError | RunError]:
-    first, seeds = tasks[0].settings, [*map(seed_of, tasks)]
-    data = [read_distributions(task.inputs["source"][0]) for task in tasks]
-    models = [task.settings.model for task in tasks]
+    first, seeds, data = tasks[0].settings, [*map(seed_of, tasks)], [*map(_data, tasks)]
     # The study chose its device by what CuPy can use, and torch may have been built without CUDA.
     changes = {"device": "auto" if first.options.device == "cuda" else "cpu"}
     changes["start"] = _start(first)
-    options = first.options.model_copy(update=changes)
-    fits = fit_batch(models, data, _available(first), seeds, options)
+    options, available = first.options.model_copy(update=changes), _available(first)
+    if _infers(first):
+        fits = [fit_with_inference(first.model, data[0], available, seeds[0], options)]
+    else:
+        fits = fit_batch(
+            [task.settings.model for task in tasks], data, available or {}, seeds, options
+        )
     return [
-        _output(fit, seed) if isinstance(fit, NNCME) else fit
-        for fit, seed in zip(fits, seeds, strict=True)
+        output_of(fit, task) if isinstance(fit, Fitted) else fit
+        for fit, task in zip(fits, tasks, strict=True)
     ]
 
 
-def _output(nncme: NNCME, seed: int) -> Output:
+def output_of(nncme: Fitted, task: Task) -> Output:
     metrics, tables = describe(nncme.solve())
-    diagnostics = nncme.diagnostics
+    diagnostics = dict(nncme.diagnostics)
     tables["training"] = table({"step": np.arange(len(nncme.losses)), "loss": nncme.losses})
     tables["_nncme"] = table({"file": [to_bytes(nncme)]})
-    cost = (diagnostics["states"] + 200) * (diagnostics["steps"] + 2)
-    return Output({"seed": seed} | diagnostics | metrics, tables, cost)
+    if nncme.inference:
+        frames = {"estimates": nncme.estimates.reset_index(), "profiles": nncme.profiles}
+        frames["goodness"] = nncme.goodness
+        tables |= {
+            name: table(frame.to_dict("list")) for name, frame in frames.items() if len(frame)
+        }
+        metrics |= _estimates(nncme, task.settings)
+    cost = (diagnostics.get("states", 0) + 200) * (diagnostics["steps"] + 2)
+    return Output({"seed": seed_of(task)} | diagnostics | metrics, tables, cost)
 
 
-def source_nncme(task: Task) -> NNCME | None:
+def _estimates(nncme: Fitted, settings: Settings) -> dict[str, Any]:
+    """Simulated data have a truth to compare them with."""
+    metrics, truth = {}, {} if settings.measured else settings.root.model.parameters
+    for name, row in nncme.estimates.to_dict("index").items():
+        metrics |= {
+            f"{key}.{name}": row[key] for key in ("estimate", "lower", "upper", "determined")
+        }
+        if value := truth.get(str(name)):
+            metrics[f"error.{name}"] = abs(row["estimate"] / value - 1)
+            metrics[f"covered.{name}"] = row["lower"] <= value <= row["upper"]
+    return metrics
+
+
+def source_nncme(task: Task) -> Fitted | None:
     """What the stage's source trained, if that is a fit."""
     if (stored := task.inputs["source"][0].tables.get("_nncme")) is None:
         return None
@@ -105,7 +166,7 @@ def source_nncme(task: Task) -> NNCME | None:
 FIT = Kind(
     Stage("fit", 2, run, prepare),
     FitOptions,
-    ("simulate",),
+    ("simulate", "read"),
     offers,
     on_gpu=lambda settings: uses_gpu(settings.options, _steady(settings)),
     stack=_stack,

@@ -33,6 +33,11 @@ class Settings:
         """The stage that the data first came from."""
         return self.source.root if self.source else self
 
+    @property
+    def measured(self) -> bool:
+        """Whether the data come from a file, so that the model is not their truth."""
+        return self.root.kind.stage.kind == "read"
+
 
 @dataclass(frozen=True)
 class Kind:

@@ -29,7 +29,12 @@ def _count(task: Task) -> Output:
         (weights,) = law.dense()
         sampled = settings.source.kind.stage.kind == "simulate"
         metrics = _summary(weights, find_histogram_modes if sampled else find_modes)
-        if nncme and (spread := nncme.spread(species, times[[row]])) is not None:
+        # A closure's posterior leaves out the doubt about any estimated rates.
+        if (
+            nncme
+            and not nncme.inference
+            and (spread := nncme.spread(species, times[[row]])) is not None
+        ):
             size = min(len(weights), spread.shape[1])
             metrics["p_bimodal"] = chance_of_two_modes(weights[:size], spread[:, :size], task.seed)
         if exact:

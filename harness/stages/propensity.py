@@ -22,6 +22,8 @@ _RARE = 0.01
 def _species(settings: Settings) -> str:
     assert settings.source
     clocked = [delayed.species for delayed in settings.source.model.network.delayed]
+    if not clocked or settings.source.options.closure == "exact":
+        raise InputError("this fit has no closure, and so no learnt propensity.")
     if (chosen := settings.options.species or clocked[-1]) not in clocked:
         raise InputError(f"species: '{chosen}' has no => reaction. {suggest(chosen, clocked)}")
     return chosen

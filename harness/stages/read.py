@@ -1,20 +1,19 @@
 """The `read` stage. The file is read as the study is planned, so workers need not see it."""
 
 import hashlib
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from ...sweeps.stages import Failure, Output, Stage, Task
-from ..document import Schema
+from ..options import CountsOptions
 from .kind import Kind
 
 
-class ReadOptions(Schema):
+class ReadOptions(CountsOptions):
     file: str
-    sheet: str | None = Field(None, coerce_numbers_to_str=True)
-    decimal: Literal[".", ","] | None = None
 
 
 class _Loaded(ReadOptions):
@@ -23,14 +22,32 @@ class _Loaded(ReadOptions):
     digest: str
     table: Any = Field(exclude=True, repr=False)
 
+    @cached_property
+    def counts(self) -> Any:
+        from ..counts import counts_in
+
+        return counts_in(self.table, self)
+
+    @property
+    def times(self) -> Any:
+        return "steady" if self.counts.steady else tuple(self.counts.times)
+
 
 def load(options: ReadOptions, folder: Path) -> ReadOptions:
-    from ..table_files import Layout, read_table
+    from ..counts import layout_of, narrowed
 
     path = folder / Path(options.file).expanduser()
-    table = read_table(path, Layout(options.sheet, options.decimal))
-    digest = hashlib.sha256(path.read_bytes()).hexdigest()
-    return _Loaded(**options.model_dump(), digest=digest, table=table)
+    stamp = path.is_file() and (path.resolve(), (facts := path.stat()).st_mtime_ns, facts.st_size)
+    table, digest = _read(path, layout_of(options), stamp)
+    return _Loaded(**options.model_dump(), digest=digest, table=narrowed(table, options))
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path, layout: Any, stamp: Any) -> tuple[Any, str]:
+    """A sweep over the genes in one file reads it once."""
+    from ..table_files import read_table
+
+    return read_table(path, layout), hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:

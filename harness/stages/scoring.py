@@ -10,7 +10,7 @@ from ...kernels.parser import suggest
 from ...kernels.tally import Tally
 from ...sweeps.stages import Output, Task
 from ..exact_laws import solve_exactly
-from ..nncme import NNCME
+from ..nncme import Fitted
 from ..options import ExactOptions, time_array
 from .kind import Settings
 from .tables import read_distributions
@@ -63,7 +63,7 @@ def stored_laws(output: Output, species: str, times: np.ndarray) -> list[Tally] 
     return [laws.tally(species).at(int(row)) for row in np.searchsorted(laws.times, times)]
 
 
-def source_laws(task: Task, nncme: NNCME | None, species: str, times: np.ndarray) -> list[Tally]:
+def source_laws(task: Task, nncme: Fitted | None, species: str, times: np.ndarray) -> list[Tally]:
     if laws := stored_laws(task.inputs["source"][0], species, times):
         return laws
     assert nncme
@@ -78,6 +78,8 @@ def observing(settings: Settings, species: str) -> dict[str, str]:
 def exact_law(settings: Settings, species: str, times: np.ndarray) -> list[Tally] | None:
     """At each time, for the model that the data came from."""
     root = settings.root
+    if settings.measured:
+        return None
     # A model with an exact law does not change in time, so from a steady start it stays there.
     steady = np.isinf(times[0]) or getattr(root.options, "start", None) == "steady"
     options = ExactOptions(

@@ -100,7 +100,7 @@ def user_kind(path: str, folder: Path) -> Kind:
         text = code or Path(inspect.getfile(inspect.unwrap(function))).read_bytes()
     except (OSError, TypeError):
         raise InputError(f"'{path}' is not in a file. Put it in one beside the study.") from None
-    identity = {"function_digest": f"{attribute} {hashlib.sha256(text).hexdigest()}"}
+    identity: Any = {"function_digest": f"{attribute} {hashlib.sha256(text).hexdigest()}"}
 
     def load(options: UserOptions, _: Path) -> UserOptions:
         try:

@@ -21,7 +21,7 @@ from ..laws import LAWS
 from ..network import Network, Parameters, Reaction
 from ..ssa.layout import NUDGE
 from ..state_space import OUTSIDE, StateSpace, explore, initial_counts
-from ..stationary import SteadySolver
+from ..stationary import steady_law
 
 MAX_PROMOTER_STATES = 64
 MAX_TRANSFORM_CELLS = 2**23
@@ -148,10 +148,7 @@ class _GeneratingFunction:
             raise InputError(f"nothing removes {structure.chain[-1]}, so it has no steady state.")
         # The promoter's distribution when the oldest molecule that can be left was born.
         if np.isinf(times[0]):
-            closed = space.recurrent()
-            self.before = np.zeros((1, len(space)))
-            kept = (space.states[:, None] == closed.states).all(axis=2).any(axis=1)
-            self.before[0, kept] = SteadySolver(closed).solve(closed.rate).probability
+            self.before = steady_law(space)[None]
         else:
             waits = (elapsed - self.ages)[:, None, None]
             self.before = _exponentials(self.switching * waits)[:, space.start]

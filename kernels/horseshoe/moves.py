@@ -73,7 +73,7 @@ class Regression:
     def moves(
         self, reactions: tuple[int, ...], most: int, noise: float = 1.0, drops: int = 2
     ) -> list[Move]:
-        """The best `most` of each kind: dropping up to `drops` reactions, and adding one or none."""
+        """The best `most` of each kind: dropping up to `drops`, and adding one or none."""
         own = np.array(reactions, np.int64)
         cross = self.design[:, own].T @ self.design
         optional, moves = np.flatnonzero(own < self.candidates).tolist(), []

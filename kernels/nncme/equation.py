@@ -26,7 +26,9 @@ def representable(network: Network, observed: Sequence[Expr]) -> Network:
     removed |= {delayed.species for delayed in network.delayed}
     kept = network.restricted(network.upstream(names(*observed) | removed))
     if not kept.delayed:
-        raise InputError("the model has no => reaction, so there is nothing to learn. Use `exact`.")
+        raise InputError(
+            "the model has no => reaction, so there is nothing to learn. Use `exact`, or `free`."
+        )
     by_species = (clock for name in kept.species_names for clock in kept.clocks(name))
     return replace(kept, delayed=tuple(by_species))
 
@@ -84,8 +86,6 @@ class Equation:
         expr = Name(quantity) if isinstance(quantity, str) else quantity
         return self.space.values(expr, self.parameters).astype(np.int64)
 
-    def marginal(self, quantity: Expr | str, bins: int = 0) -> sparse.csr_array:
-        """The matrix that sums states by the count of a quantity."""
-        count = self.counts(quantity)
-        entries = np.ones(len(count)), (count, np.arange(len(count)))
-        return sparse.csr_array(entries, shape=(max(count.max() + 1, bins), len(count)))
+    def marginal(self, quantity: Expr | str) -> sparse.csr_array:
+        expr = Name(quantity) if isinstance(quantity, str) else quantity
+        return self.space.marginal(expr, self.parameters)

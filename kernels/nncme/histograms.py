@@ -1,9 +1,10 @@
 """A problem's histograms side by side, in the bins of one equation."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from ..errors import InputError
+from ..multinomial import pearson, worst_of
 from .equation import Equation
 from .problem import Problem
 
@@ -42,18 +43,8 @@ class Histograms:
         return taken
 
     def p_value(self, laws: np.ndarray, freedom: float = 0.0) -> float:
-        """Pearson's test of the worst-fitted histogram, with sparse bins pooled.
-
-        Bonferroni's correction holds however the histograms are correlated.
-        """
-        values = []
-        for part in self.parts:
-            seen, expected = self.counts[:, part], self.paths * laws[:, part]
-            full = expected >= 5
-            seen, expected = (
-                np.c_[each * full, (each * ~full).sum(axis=1)] for each in (seen, expected)
-            )
-            statistic = np.sum((seen - expected) ** 2 / np.maximum(expected, 1.0), axis=1)
-            used = np.sum((expected > 0) | (seen > 0), axis=1)
-            values.append(special.chdtrc(np.maximum(used - 1 - freedom / len(seen), 1), statistic))
-        return float(min(1.0, np.min(values) * np.size(values)))
+        """Pearson's test of the worst-fitted histogram."""
+        expected = self.paths * laws
+        return worst_of(
+            np.array([pearson(self.counts[:, p], expected[:, p], freedom) for p in self.parts])
+        )

@@ -1,5 +1,6 @@
 """Propensities that depend on time."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -59,21 +60,37 @@ def drive(network: Network, parameters: Parameters, space: StateSpace, nodes: np
     return Drive(column, np.hstack(factors))
 
 
-def moments(network: Network, parameters: Parameters, end: float) -> tuple[np.ndarray, np.ndarray]:
-    """When a propensity jumps, and further times that are close enough to follow its swings."""
-    times = np.linspace(0, end, SAMPLES + 1)
+def _of_time(network: Network) -> tuple[list[Expr], list[Expr]]:
+    """The parts of the rates that depend on time alone: those that step, and the others."""
     parts = {
         node
         for reaction in network.reactions
         for node in walk(reaction.rate)
         if isinstance(node, Call) and names(node) & network.changing == {TIME.name}
     }
-    jumps, swings = [np.zeros(0)], [np.zeros(0)]
-    for part in parts:
-        if part.op in (*COMPARISONS, "floor", "ceil", "mod"):
-            stepped = call("floor", part.args[0] / part.args[1]) if part.op == "mod" else part
-            jumps.append(_jumps(stepped, parameters, times))
-            continue
+    stepped = {part for part in parts if part.op in (*COMPARISONS, "floor", "ceil", "mod")}
+    steps = [call("floor", p.args[0] / p.args[1]) if p.op == "mod" else p for p in stepped]
+    return [*steps], [*(parts - stepped)]
+
+
+def with_switches(
+    nodes: np.ndarray, network: Network, parameters: Parameters, free: Collection[str]
+) -> np.ndarray:
+    """With a node wherever a propensity jumps at a time that depends on these parameters."""
+    if not (moving := [part for part in _of_time(network)[0] if names(part) & {*free}]):
+        return nodes
+    times = np.linspace(0, nodes[-1], SAMPLES // 16 + 1)
+    return np.union1d(nodes, np.concatenate([_jumps(part, parameters, times) for part in moving]))
+
+
+def moments(network: Network, parameters: Parameters, end: float) -> tuple[np.ndarray, np.ndarray]:
+    """When a propensity jumps, and further times that are close enough to follow its swings."""
+    times, (stepped, smooth) = np.linspace(0, end, SAMPLES + 1), _of_time(network)
+    jumps, swings = (
+        [np.zeros(0), *(_jumps(part, parameters, times) for part in stepped)],
+        [np.zeros(0)],
+    )
+    for part in smooth:
         values = np.nan_to_num(evaluate(part, {**parameters, TIME.name: times}), posinf=0, neginf=0)
         if spread := np.ptp(values):
             travelled = np.cumsum(np.abs(np.diff(values))) * _STEPS_A_SWING / spread

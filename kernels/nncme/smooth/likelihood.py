@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy import special
 
 # For each =>, the closure's f and its Jacobian.
 Answer = list[tuple[np.ndarray, np.ndarray]]
@@ -50,28 +49,3 @@ class Likelihood(Protocol):
     inputs: list[np.ndarray]
 
     def evaluate(self, weights: np.ndarray, outputs: Answer) -> Evaluation: ...
-
-
-def multinomial(
-    counts: np.ndarray,
-    paths: np.ndarray,
-    worth: np.ndarray | float,
-    laws: np.ndarray,
-    slopes: np.ndarray,
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The loss, gradient and information, from laws [snapshot, bin] and their slopes by weight.
-
-    Each snapshot counts `worth` times. The loss is 0 where the laws are the histograms. It is
-    in Poisson's form, which also serves laws that do not quite sum to 1.
-    """
-    scores = (slopes / laws[..., None]).reshape(laws.size, -1)
-    loss = np.sum(worth * special.kl_div(counts, paths * laws))
-    # Expected information, unless far more was seen in a bin than the fit yet expects.
-    expected = worth * np.maximum(paths * laws, counts - 5 * np.sqrt(counts))
-    information = scores.T @ (scores * expected.reshape(-1, 1))
-    sound = np.isfinite(loss) and np.isfinite(information).all()
-    return (
-        float(loss) if sound else np.inf,
-        (worth * (paths * laws - counts)).ravel() @ scores,
-        information,
-    )

@@ -7,13 +7,14 @@ import numpy as np
 from scipy import linalg
 
 from ...expressions import Expr
+from ...multinomial import multinomial
 from ...network import Network
 from ...stationary import SteadyState
 from ..equation import EDGE_TOLERANCE, Equation
 from ..histograms import Histograms
 from ..problem import MARGIN, Fit, Problem, Settings, first_equation, report
 from .closure import SmoothClosure, typical_log_counts
-from .likelihood import Answer, Evaluation, Gap, multinomial
+from .likelihood import Answer, Evaluation, Gap
 from .scoring import Query, score
 
 # Little's law is exact. Weighing it as this many times the data keeps training well conditioned.

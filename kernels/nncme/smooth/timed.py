@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...expressions import Expr
+from ...multinomial import multinomial
 from ...network import Network
 from ...transient import integrator
 from ...transient.duals import LANES, width_for
@@ -14,7 +15,7 @@ from ..course import Closing, Course, TooMuchWork, untrained
 from ..histograms import Histograms
 from ..problem import MARGIN, Fit, Problem, Settings, Solution, first_equation, report
 from .closure import SmoothClosure, typical_log_counts
-from .likelihood import Answer, Evaluation, multinomial
+from .likelihood import Answer, Evaluation
 from .scoring import Query, score
 
 CONTEXTS = integrator.CONTEXTS

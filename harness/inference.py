@@ -1,0 +1,237 @@
+"""Estimating a model's parameters from counts: what `fit` does when any are `free`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..kernels.errors import InputError, RunError
+from ..kernels.expressions import Expr, Name, draws, evaluate, names
+from ..kernels.inference.engines import Request, engine_for
+from ..kernels.inference.estimation import Estimated, estimate
+from ..kernels.inference.likelihood import Likelihood
+from ..kernels.inference.measurement import Measurement
+from ..kernels.inference.profiles import Cells
+from ..kernels.multinomial import pearson, worst_of
+from ..kernels.network import Parameters
+from ..kernels.parser import parse, suggest
+from ..kernels.tally import Tally
+from ..kernels.threads import one_thread
+from .counts import Counts
+from .distributions import Distributions, Samples
+from .inferred import Inference
+from .model import Model
+from .options import FitOptions, SimulateOptions
+from .simulation import simulate_batch
+
+MAX_FREE = 20
+# Paths of the fitted model, to see how the snapshots of untracked paths are correlated.
+_STAND_IN_PATHS = 4000
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An inference as far as it can be checked without data. `model` has the guesses in it."""
+
+    model: Model
+    targets: Mapping[str, Expr]
+    options: FitOptions
+    captures: list[Expr]
+    bounds: dict[str, tuple[float, float]]
+
+    @staticmethod
+    def of(model: Model, targets: Mapping[str, Expr], options: FitOptions) -> "Setup":
+        known = model.parameters
+        for name in (name for name in options.free if name not in known):
+            raise InputError(
+                f"free: '{name}' is not a parameter that is a plain number. {suggest(name, known)}"
+            )
+        for name in options.guess.keys() - options.free.keys():
+            raise InputError(f"guess: '{name}' is not free. {suggest(name, options.free)}")
+        if len(options.free) > MAX_FREE:
+            raise InputError(f"free: more than the limit of {MAX_FREE} parameters.")
+        given = (
+            options.capture
+            if isinstance(options.capture, dict)
+            else dict.fromkeys(targets, options.capture)
+        )
+        for name in given.keys() - targets.keys():
+            raise InputError(f"capture: '{name}' is not observed. {suggest(name, targets)}")
+        captures = [parse(given.get(name, 1.0), known) for name in targets]
+        guesses = {name: parse(text, known) for name, text in options.guess.items()}
+        if any(map(draws, [*captures, *guesses.values()])):
+            raise InputError("capture and guess take numbers or formulas, and no laws.")
+        model = model.with_values({k: float(evaluate(e, known)) for k, e in guesses.items()})
+        bounds = {}
+        for name, ends in options.free.items():
+            low, high = ends or (None, None)
+            low, high = (
+                low or 0.0,
+                min(high or math.inf, 1.0 if Name(name) in captures else math.inf),
+            )
+            if not (low <= (value := model.parameters[name]) <= high and value > 0 and low < high):
+                raise InputError(
+                    f"free: '{name}' must start above 0 and within its bounds, not at {value:g}."
+                )
+            bounds[name] = low, high
+        for capture in captures:
+            Measurement(1, capture, True).chance(model.parameters)
+        return Setup(model, targets, options, captures, bounds)
+
+    def request(self, times: np.ndarray, reach: list[int]) -> Request:
+        network, steady = self.model.network, bool(np.isinf(times[0]))
+        if steady and network.depends_on_time:
+            raise InputError("the model depends on time, and the data have no times. Give `time`.")
+        steady_start = steady or self.options.start == "steady"
+        times = np.zeros(1) if steady else times
+        return Request(
+            network, [*self.targets.values()], times, steady_start, reach, [*self.bounds]
+        )
+
+
+def infer(
+    setup: Setup, data: Distributions, seed: int
+) -> tuple[Model, Inference, Distributions | None]:
+    """Gives the fitted model and, if it has a closure, the true counts that it implies."""
+    model, options, zeros = setup.model, setup.options, getattr(data, "has_zeros", True)
+    counts = [data.tally(name).dense() for name in setup.targets]
+    measurements = [Measurement(options.copies, capture, zeros) for capture in setup.captures]
+    reach = [
+        math.ceil((own.shape[1] - 1) / each.chance(model.parameters))
+        for own, each in zip(counts, measurements, strict=True)
+    ]
+    engine = engine_for(setup.request(data.times, reach), options.closure == "exact")
+    likelihood = Likelihood(engine, counts, measurements, model.parameters, setup.bounds)
+    number = _cell_count(data, counts)
+    tolerance = min(1e-3, 0.2 / math.sqrt(number))
+
+    def cells(parameters: Parameters) -> Cells:
+        return _cells(setup, data, likelihood, parameters, number, seed)
+
+    with one_thread(), np.errstate(all="ignore"):
+        found = estimate(likelihood, cells, tolerance, options.starts, seed)
+        weights = found.at.x[likelihood.size :]
+        laws = engine.laws(found.parameters, weights, False) if len(weights) else []
+    implied = {}
+    for name, law, own in zip(setup.targets, laws, counts, strict=False):
+        expected = law[..., 0] * own.sum(axis=1).max()
+        implied[name,] = Tally.from_dense(expected * (expected > 1e-3))
+    fitted = model.with_values({name: found.parameters[name] for name in setup.bounds})
+    inference = _described(setup, data.times, likelihood, found, number)
+    return fitted, inference, Distributions(data.times, implied) if laws else None
+
+
+def _cell_count(data: Distributions, counts: list[np.ndarray]) -> float:
+    if isinstance(data, Counts):
+        return float(data.frequency.sum() - (len(data.cell) - 1 - data.cell.max()))
+    return float(counts[0].sum(axis=1).max())
+
+
+def _cells(
+    setup: Setup,
+    data: Distributions,
+    likelihood: Likelihood,
+    parameters: Parameters,
+    number: float,
+    seed: int,
+) -> Cells:
+    if isinstance(data, Counts):
+        values = data.values[:, [data.species.index(name) for name in setup.targets]]
+        cell, snapshot, weight = data.cell, data.snapshot, np.ones(data.cell.max() + 1)
+        weight[cell] = data.frequency
+    else:
+        if isinstance(data, Samples) and data.has_trajectories:
+            paths = np.array([data.trajectories(name) for name in setup.targets], np.int64)
+        else:
+            paths = _stand_ins(setup, data, likelihood, parameters, seed)
+        values, (cell, snapshot) = (
+            paths.reshape(len(paths), -1).T,
+            np.indices(paths.shape[1:]).reshape(2, -1),
+        )
+        weight = np.full(paths.shape[1], number / paths.shape[1])
+    row, quantity = np.nonzero(values >= 0)
+    first, last = np.array([(part.start, part.stop - 1) for part in likelihood.parts])[quantity].T
+    return Cells(
+        cell[row], snapshot[row], np.minimum(first + values[row, quantity], last), weight, number
+    )
+
+
+def _stand_ins(
+    setup: Setup, data: Distributions, likelihood: Likelihood, parameters: Parameters, seed: int
+) -> np.ndarray:
+    """[quantity, path, time], as measured."""
+    species = sorted(names(*setup.targets.values()))
+    times = "steady" if data.steady else tuple(data.times)
+    given = {"times": times, "observe": species, "start": setup.options.start or "initial"}
+    given |= {"paths": _STAND_IN_PATHS * setup.options.copies, "trajectories": True}
+    options = SimulateOptions.model_validate(given | {"device": "cpu", "threads": 1})
+    (samples,) = simulate_batch(setup.model.network, [parameters], [seed], options)
+    if isinstance(samples, RunError):
+        raise samples
+    values, rng = (
+        {name: samples.trajectories(name) for name in species},
+        np.random.default_rng(seed),
+    )
+    return np.array(
+        [
+            measurement.of_paths(evaluate(expr, values), parameters, rng)
+            for measurement, expr in zip(
+                likelihood.measurements, setup.targets.values(), strict=True
+            )
+        ]
+    )
+
+
+def _described(
+    setup: Setup, times: np.ndarray, likelihood: Likelihood, found: Estimated, cells: float
+) -> Inference:
+    estimates, profiles = [], []
+    for name, own, inflation in zip(setup.bounds, found.profiles, found.inflations, strict=True):
+        determined = 0 < own.lower <= own.upper < math.inf
+        estimates.append(
+            (
+                name,
+                found.parameters[name],
+                own.lower,
+                own.upper,
+                determined,
+                float(inflation),
+                own.note,
+            )
+        )
+        profiles += [
+            (name, *pair) for pair in zip(own.values.tolist(), own.rises.tolist(), strict=True)
+        ]
+    at, parts, p_values, distances = found.at, [], [], []
+    freedom = len(at.x) - float(likelihood.precision() @ np.diag(np.linalg.inv(at.curvature)))
+    for name, part in zip(setup.targets, likelihood.parts, strict=True):
+        kept = likelihood.cells[:, part.start] > 0
+        seen, law, size = (
+            each[kept, part] for each in (likelihood.counts, at.laws, likelihood.cells)
+        )
+        p_values.append(pearson(seen, size * law, freedom / len(likelihood.parts)))
+        distance = np.sqrt(0.5 * np.sum((np.sqrt(seen / size) - np.sqrt(law)) ** 2, axis=1))
+        drawn = np.random.default_rng(0).multinomial(
+            size[:, 0].astype(np.int64), law / law.sum(axis=1, keepdims=True), (20, len(law))
+        )
+        noise = np.sqrt(0.5 * np.sum((np.sqrt(drawn / size) - np.sqrt(law)) ** 2, axis=2))
+        distances += zip(distance, noise.mean(axis=0), strict=True)
+        row, count = np.nonzero((seen > 0) | (law * size > 1e-3))
+        columns = {"species": name, "time": times[kept][row], "count": count}
+        parts.append(
+            pd.DataFrame(
+                columns | {"observed": seen[row, count], "expected": (size * law)[row, count]}
+            )
+        )
+    hellinger, noise = np.mean(distances, axis=0).tolist()
+    facts: dict[str, Any] = {"cells": int(cells), "steps": len(found.losses) - 1}
+    facts |= {"stop": "converged" if found.converged else "max_steps", "converged": found.converged}
+    facts |= {"p_value": worst_of(np.concatenate(p_values)), "hellinger_to_data": hellinger}
+    facts |= {
+        "hellinger_of_noise": noise,
+        "log_likelihood": float(np.sum(likelihood.counts * np.log(at.laws))),
+    }
+    return Inference(estimates, profiles, pd.concat(parts).to_dict("list"), facts, found.losses)

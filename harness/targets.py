@@ -1,0 +1,69 @@
+"""Which of the data's histograms a fit uses, and what each is a count of."""
+
+from collections.abc import Mapping
+
+from ..kernels.errors import InputError
+from ..kernels.expressions import Expr, names
+from ..kernels.network import Network
+from ..kernels.parser import matching, suggest
+from .options import quantities
+
+
+def choose_targets(
+    network: Network,
+    available: Mapping[str, Expr] | None,
+    columns: list[str],
+    observe: Mapping[str, str] | None,
+) -> dict[str, Expr]:
+    """`available` is what simulated data hold. Measured data have only their `columns`."""
+    if available is None:
+        return _meanings(network, columns, observe)
+    usable = {name: e for name, e in available.items() if names(e) <= {*network.species_names}}
+    for name in (name for name in observe or () if name not in usable):
+        raise InputError(f"the data have no histogram of '{name}'. {suggest(name, usable)}")
+    if observe:
+        sums = quantities(network, {name: text for name, text in observe.items() if name != text})
+        return {name: sums.get(name, usable[name]) for name in observe}
+    if not usable:
+        raise InputError("the data hold none of the model's species.")
+    # A promoter's states follow from its own reactions, and would only dilute the test of fit.
+    clocked = {delayed.species for delayed in network.delayed}
+    return {name: e for name, e in usable.items() if network.upstream(names(e)) & clocked} or usable
+
+
+def _meanings(
+    network: Network, columns: list[str], observe: Mapping[str, str] | None
+) -> dict[str, Expr]:
+    """What each column of measured counts that is to be used is a count of."""
+    species = network.species_names
+    if observe and len(columns) == len(observe) == 1 and not matching(columns[0], species):
+        texts = {columns[0]: next(iter(observe.values()))}
+    elif observe:
+        for name in (name for name in observe if not matching(name, columns)):
+            raise InputError(f"observe: the data have no '{name}'. {suggest(name, columns)}")
+        texts = {str(matching(name, columns)): text for name, text in observe.items()}
+    else:
+        texts = {column: matching(column, species) or column for column in columns}
+        # A promoter's states only turn into one another, and are not what people count.
+        made = {
+            k
+            for r in network.reactions
+            if min(r.change.values(), default=0) >= 0
+            for k in r.touches
+        }
+        made |= {name for delayed in network.delayed for name, _ in delayed.products}
+        if (
+            len(columns) == len(made) == 1
+            and not matching(columns[0], species)
+            and "+" not in columns[0]
+        ):
+            texts = {columns[0]: made.pop()}
+    try:
+        found = {column: quantities(network, {" ": text})[" "] for column, text in texts.items()}
+    except InputError as error:
+        raise InputError(
+            f"{error} Say what each column counts with `columns` or `observe`."
+        ) from None
+    for name in names(*found.values()) - {*species}:
+        raise InputError(f"'{name}' is a formula, and only species or their sums can be fitted.")
+    return found

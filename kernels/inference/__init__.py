@@ -1,0 +1,1 @@
+"""Estimating rates from counts in cells, with profile-likelihood intervals."""

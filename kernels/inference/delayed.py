@@ -1,0 +1,119 @@
+"""A delay model's laws under a closure that is flexible enough not to bias the rates.
+
+f is linear in its weights: splines in the species' own count, and a few terms for the other
+species and for each number of the solver's context. Its prior is wide. The priors that make
+`smooth` accurate would instead lend the rates a certainty that the data do not give.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from ..errors import InputError
+from ..expressions import names
+from ..network import Parameters
+from ..nncme.course import Course, untrained
+from ..nncme.equation import Equation, representable
+from ..nncme.problem import require_no_clocks
+from ..nncme.system import as_system
+from ..transient.drive import with_switches
+from ..transient.duals import LANES, width_for
+from ..transient.integrator import CONTEXTS, Closure
+from .engines import Request
+
+_SPLINES = 10
+
+
+class DelayedEngine:
+    def __init__(self, request: Request) -> None:
+        self.request, self.prior = request, np.zeros(0)
+        self.network = representable(request.network, request.quantities)
+        for name in names(*(each.delay for each in self.network.delayed)) & {*request.free}:
+            raise InputError(f"free: '{name}' sets a delay, which only `closure: exact` can free.")
+
+    def rough(self, parameters: Parameters) -> None:
+        request, self.prior = self.request, np.zeros(0)
+        if not request.steady_start:
+            require_no_clocks(self.network, parameters)
+        limits = request.first_limits(self.network, parameters)
+        while limits:
+            equation = Equation.within(self.network, parameters, limits, steady=False)
+            self.course = course = Course.through(equation, request.times, request.steady_start)
+            firings = course.probabilities(untrained(equation), request.times[-1:]).firings
+            limits = request.widened_unseen(equation.space, course.edge_mass(firings) > 1e-3)
+
+    def refine(self, parameters: Parameters, weights: np.ndarray, tolerance: float) -> bool:
+        if fresh := not len(self.prior):
+            self._lay_out()
+            weights = np.zeros(len(self.prior))
+        before = replace(self._course(parameters), weights=len(weights))
+        self.course, _ = before.sufficient(
+            lambda equation: self._closure(equation, weights, False), tolerance, tolerance / 10
+        )
+        return fresh or self.course is not before
+
+    def _lay_out(self) -> None:
+        """The features are fixed on the present box, and are held level beyond it."""
+        space, others = self.course.equation.space, len(self.network.species) - 1
+        self._tops = space.states.max(axis=0).clip(2)
+        self._tables, self._features = [], {}
+        for delayed in self.network.delayed:
+            counts = np.arange(
+                1.0, self._tops[self.network.species_names.index(delayed.species)] + 1
+            )
+            knots = np.pad(np.linspace(1, np.sqrt(counts[-1]), _SPLINES - 2), 3, mode="edge")
+            splines = BSpline.design_matrix(np.sqrt(counts), knots, 3).toarray()
+            self._tables.append(np.c_[splines, 1 / counts, counts**-2.0])
+        steady = np.r_[np.full(_SPLINES + 2, 0.5), np.ones(3 + others), np.full(2 * others, 0.3)]
+        changing = np.r_[np.ones(3), np.full(others, 0.5)]
+        self.prior = np.tile(np.r_[steady, np.tile(changing, CONTEXTS)], len(self._tables))
+
+    def _design(self, equation: Equation) -> np.ndarray:
+        """[1 + context, jump, weight]."""
+        key = tuple(equation.space.limits.values()), len(equation.learnt)
+        if key not in self._features:
+            size = len(self.prior) // len(self._tables)
+            design = np.zeros((1 + CONTEXTS, len(equation.learnt), len(self.prior)))
+            for clock, delayed in enumerate(self.network.delayed):
+                rows = slice(*equation.first_jump[clock : clock + 2])
+                own = self.network.species_names.index(delayed.species)
+                states = np.minimum(equation.space.states[equation.source[rows]], self._tops)
+                # From -1 to 1.
+                logs = 2 * np.log1p(states) / np.log1p(self._tops) - 1
+                x, others = logs[:, [own]], np.delete(logs, own, axis=1)
+                low = np.c_[np.ones(len(x)), x, x**2, others]
+                splines, first = self._tables[clock][states[:, own] - 1], clock * size
+                heads = [np.c_[splines, low, others**2, x * others], *[low] * CONTEXTS]
+                for head, features in enumerate(heads):
+                    design[head, rows, first : (first := first + features.shape[1])] = features
+            self._features = {key: design}
+        return self._features[key]
+
+    def _closure(self, equation: Equation, weights: np.ndarray, slopes: bool) -> Closure:
+        if not len(weights):
+            return untrained(equation)
+        design = self._design(equation)
+        fields = np.zeros((*design.shape[:2], width_for(len(weights)) if slopes else LANES))
+        fields[..., 0] = design @ weights
+        if slopes:
+            fields[..., 1 : 1 + len(weights)] = design
+        places = [self.network.species_names.index(each.species) for each in self.network.delayed]
+        return Closure(fields, self._tops[places] / 5, slopes)
+
+    def _course(self, parameters: Parameters) -> Course:
+        limits, nodes = self.course.equation.space.limits, self.course.nodes
+        equation = Equation.within(self.network, parameters, limits, steady=False)
+        nodes = with_switches(nodes, self.network, parameters, self.request.free)
+        return Course(equation, as_system(equation), nodes)
+
+    def laws(self, parameters: Parameters, weights: np.ndarray, slopes: bool) -> list[np.ndarray]:
+        course = self._course(parameters)
+        counts = np.array([course.equation.counts(each) for each in self.request.quantities])
+        ends = np.cumsum(counts.max(axis=1) + 1)
+        bins, closure = (
+            counts + np.r_[0, ends[:-1]][:, None],
+            self._closure(course.equation, weights, slopes),
+        )
+        laws = course.run(closure, self.request.times, bins, ends[-1]).laws
+        return np.split(laws[..., : 1 + len(weights) * slopes], ends[:-1], axis=1)

@@ -1,0 +1,128 @@
+"""Estimates from several starts, with their intervals and how well they fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import InputError, RunError
+from ..network import Parameters
+from .likelihood import At, Likelihood
+from .profiles import BetterPeak, Cells, Profile, absorbed, inflations, profile
+
+# Starts are the best of this many draws each, whose logarithms spread this much about the guess.
+_DRAWS_A_START, _SPREAD = 6, 1.3
+_ABSORBED = "the closure can make up for it (`closure: exact` has none)"
+_MAX_RESTARTS, _ROUGH_SNAPSHOTS = 4, 10
+
+
+@dataclass(frozen=True)
+class Estimated:
+    at: At
+    parameters: dict[str, float]
+    profiles: list[Profile]
+    inflations: np.ndarray
+    losses: list[float]
+    converged: bool
+
+
+def estimate(
+    likelihood: Likelihood,
+    cells: Callable[[Parameters], Cells],
+    tolerance: float,
+    starts: int,
+    seed: int,
+) -> Estimated:
+    """`cells` says which counts share a cell, and may simulate the fitted model to tell."""
+    peaks = _rough_peaks(likelihood.thinned(_ROUGH_SNAPSHOTS), starts, np.random.default_rng(seed))
+    likelihood.engine.rough(likelihood.parameters(peaks[0].x))
+    polished = []
+    for peak in peaks:
+        try:
+            polished.append(_polished(likelihood, peak.x, tolerance))
+        except InputError:
+            if not polished:
+                raise
+    best, losses, converged = min(polished, key=lambda each: each[0].loss)
+    for attempt in range(_MAX_RESTARTS + 1):
+        # The solver has been refined since, for another peak or along a profile.
+        if attempt or len(peaks) > 1:
+            best, more, converged = _polished(likelihood, best.x, tolerance)
+            losses += more[1:]
+        scales = inflations(likelihood, best, cells(parameters := likelihood.parameters(best.x)))
+        try:
+            profiles = _profiles(
+                likelihood, best, [each[0] for each in polished], scales, tolerance
+            )
+        except BetterPeak as better:
+            best = likelihood.at(better.x)
+            continue
+        return Estimated(best, parameters, profiles, scales, losses, converged)
+    note = "the search kept finding better fits"
+    profiles = [_open(best, index, note) for index in range(likelihood.size)]
+    return Estimated(
+        best, likelihood.parameters(best.x), profiles, np.ones(len(profiles)), losses, False
+    )
+
+
+def _rough_peaks(likelihood: Likelihood, starts: int, rng: np.random.Generator) -> list[At]:
+    """The distinct peaks worth a closer look, best first. The closure is frozen meanwhile, or it
+    would make up for rates that are far off."""
+    guess = np.log([likelihood.fixed[name] for name in likelihood.free])
+    likelihood.engine.rough(likelihood.fixed)
+    count = _DRAWS_A_START * (starts - 1) * bool(len(guess))
+    draws = [*map(likelihood.clipped, guess + rng.normal(0, _SPREAD, (count, len(guess))))]
+    peaks, errors = [], []
+    for start in [guess, *sorted(draws, key=likelihood.loss)[: starts - 1]]:
+        try:
+            likelihood.engine.rough(likelihood.parameters(start))
+            peaks.append(likelihood.descend(start, steps=40, enough=0.1)[0])
+        except InputError as error:
+            errors.append(error)
+    if not peaks:
+        raise RunError(f"no start could be fitted: {errors[0]}")
+    distinct: list[At] = []
+    for peak in sorted(peaks, key=lambda each: each.loss):
+        gaps = [(peak.x - other.x) @ other.curvature @ (peak.x - other.x) for other in distinct]
+        if not distinct or (min(gaps) > 16 and peak.loss < 1.2 * distinct[0].loss + 20):
+            distinct.append(peak)
+    return distinct
+
+
+def _polished(
+    likelihood: Likelihood, x: np.ndarray, tolerance: float
+) -> tuple[At, list[float], bool]:
+    """The peak near x, on a solver that is accurate there."""
+    engine, size, result, losses = likelihood.engine, likelihood.size, None, []
+
+    def padded() -> np.ndarray:
+        return np.pad(x, (0, size + len(engine.prior) - len(x)))
+
+    while engine.refine(likelihood.parameters(x), padded()[size:], tolerance) or not result:
+        result = likelihood.descend(padded())
+        x, losses = result[0].x, losses + result[1]
+    return result[0], losses, result[2]
+
+
+def _open(best: At, index: int, note: str) -> Profile:
+    return Profile(0.0, np.inf, np.exp(best.x[[index]]), np.zeros(1), note)
+
+
+def _profiles(
+    likelihood: Likelihood, best: At, peaks: list[At], scales: np.ndarray, tolerance: float
+) -> list[Profile]:
+    profiles = []
+    for index, hidden in enumerate(absorbed(likelihood, best)):
+        if hidden or np.isinf(scales[index]):
+            profiles.append(_open(best, index, _ABSORBED if hidden else "the data are of one cell"))
+            continue
+        own = profile(likelihood, best, index, scales[index], tolerance)
+        # A profile follows one peak, and another may fit as well.
+        for peak in (peak for peak in peaks if peak.loss < best.loss + 1.92 * scales[index]):
+            if not own.lower <= np.exp(peak.x[index]) <= own.upper:
+                other = profile(likelihood, likelihood.at(peak.x), index, scales[index], tolerance)
+                lower, upper = min(own.lower, other.lower), max(own.upper, other.upper)
+                note = own.note or other.note or "two separate values fit as well"
+                own = Profile(lower, upper, own.values, own.rises, note)
+        profiles.append(own)
+    return profiles

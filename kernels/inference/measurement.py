@@ -1,0 +1,71 @@
+"""From a model's law to that of what is counted: gene copies, losses, and cells that go unseen."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from ..errors import InputError
+from ..expressions import Expr, evaluate
+from ..network import Parameters
+
+MAX_COUNT = 5000
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A sum over independent `copies`, of which each molecule is seen with the chance `capture`.
+    Without `zeros`, a cell that shows none is not recorded."""
+
+    copies: int
+    capture: Expr
+    zeros: bool
+
+    def chance(self, parameters: Parameters) -> float:
+        if not 0 < (chance := float(evaluate(self.capture, parameters))) <= 1:
+            raise InputError(f"capture must be above 0 and at most 1, not {chance:g}.")
+        return chance
+
+    def of_law(self, law: np.ndarray, parameters: Parameters, bins: int) -> np.ndarray:
+        """[time, count, k], with any slopes after the law. The last bin holds all higher counts."""
+        if (chance := self.chance(parameters)) < 1:
+            law = _thinning(chance, law.shape[1], min(bins, law.shape[1])) @ law
+        if self.copies > 1:
+            size = self.copies * law.shape[1]
+            transform = np.fft.rfft(law, size, axis=1)
+            transform *= transform[..., :1] ** (self.copies - 1)
+            transform[..., 1:] *= self.copies
+            law = np.fft.irfft(transform, size, axis=1)
+        seen = np.zeros((len(law), bins, law.shape[2]))
+        seen[:, : law.shape[1]] = law[:, :bins]
+        seen[:, -1] += law[:, bins:].sum(axis=1)
+        seen[..., 0] = seen[..., 0].clip(0)
+        if not self.zeros:
+            seen[:, 0] = 0.0
+            total = seen.sum(axis=1, keepdims=True)
+            seen /= total[..., :1] + 1e-300
+            seen[..., 1:] -= seen[..., :1] * total[..., 1:] / (total[..., :1] + 1e-300)
+        return seen
+
+    def of_paths(
+        self, values: np.ndarray, parameters: Parameters, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The same for simulated values [path, time]. Consecutive paths are copies in one cell."""
+        cells = values.reshape(-1, self.copies, values.shape[1]).sum(axis=1).astype(np.int64)
+        return rng.binomial(cells, self.chance(parameters))
+
+
+@lru_cache(maxsize=4)
+def _thinning(chance: float, size: int, bins: int) -> np.ndarray:
+    """[seen, present], where the last row is for that many or more."""
+    if size * bins > MAX_COUNT**2:
+        raise InputError(
+            f"with `capture`, counts past the limit of {MAX_COUNT:,} cannot be fitted."
+        )
+    seen, present = np.arange(bins)[:, None], np.arange(size)
+    lost, factorials = np.maximum(present - seen, 0), special.gammaln(present + 1.0)
+    logs = factorials - factorials[seen] - factorials[lost] + seen * np.log(chance)
+    matrix = np.exp(np.minimum(logs + lost * np.log1p(-chance), 0)) * (seen <= present)
+    matrix[-1] = np.maximum(1 - matrix[:-1].sum(axis=0), 0)
+    return matrix
