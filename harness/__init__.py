@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .nncme_files import load_nncme
     from .running import run_study
     from .simulation import simulate
+    from .surrogate import load_surrogate
 
 __all__ = [
     "InputError",
@@ -26,6 +27,7 @@ __all__ = [
     "load_model",
     "load_networks",
     "load_nncme",
+    "load_surrogate",
     "read_counts",
     "run_study",
     "simulate",
@@ -38,6 +40,7 @@ _MODULES = {
     "load_model": "model",
     "load_networks": "identification.records",
     "load_nncme": "nncme_files",
+    "load_surrogate": "surrogate",
     "read_counts": "counts",
     "run_study": "running",
     "simulate": "simulation",

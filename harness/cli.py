@@ -159,7 +159,9 @@ def _parser() -> argparse.ArgumentParser:
     bench = command(
         "bench", "Time the simulator, NN-CME training or network identification.", device
     )
-    bench.add_argument("suite", choices=["ssa", "nncme", "identify", "inference", "sweep"])
+    bench.add_argument(
+        "suite", choices=["ssa", "nncme", "identify", "inference", "shared", "sweep"]
+    )
     bench.add_argument(
         "--sets",
         type=int,

@@ -186,6 +186,12 @@ def _size_and_cost(study: Study) -> list[str]:
     planner, tune = Planner(study), study.file.tune
     points = list(planner.design.points(study.file.seed))
     jobs = Space(planner).example_jobs(points) if tune else planner.jobs(points)
+    if planner.members:
+        from .sharing import Sharing
+
+        Sharing(planner)
+        planner.shared = dict.fromkeys(member.group for member in planner.members)
+        jobs = planner.jobs(points)
     size = f"{len(points):,} point{'s' * (len(points) > 1)} and {len(jobs):,} rows"
     size += f" in each of {tune.trials:,} trials." if tune else "."
     seconds = estimate(jobs)

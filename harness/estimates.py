@@ -53,9 +53,7 @@ def _seconds(settings: Settings) -> float | None:
             getattr(settings.root.options, "times", "") == "steady",
             options.closure == "paper",
         )
-        unbounded = {name for r in network.reactions if not r.reactants for name in r.touches}
-        unbounded |= {k for d in network.delayed for k in (d.species, *dict(d.products))}
-        return ((0.04, 0.6), (0.01, 0.06))[steady][paper] * 100.0 ** (min(len(unbounded), 3) > 1)
+        return ((0.04, 0.6), (0.01, 0.06))[steady][paper] * 100.0 ** (len(network.products) > 1)
     return _FLAT.get(kind)
 
 

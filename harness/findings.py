@@ -1,11 +1,13 @@
 """What a study found, in numbers and in sentences."""
 
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from .folder import Folder
 from .inferred import MISFIT
+from .labels import label_costs, label_scores
 from .tradeoffs import tradeoffs, verdicts
 
 _RIVALS = {
@@ -45,16 +47,6 @@ def study_metrics(folder: Folder) -> dict[str, float]:
     return metrics
 
 
-def label_scores(found: Any, truth: Any) -> dict[str, float]:
-    """Over the rows that have both labels. F1 is left out when neither has a positive."""
-    both = found.notna() & truth.notna()
-    found, truth = found[both].astype(bool), truth[both].astype(bool)
-    scores = {"scored": float(both.sum()), "agreement": float((found == truth).mean())}
-    if positives := found.sum() + truth.sum():
-        scores["f1"] = float(2 * (found & truth).sum() / positives)
-    return scores
-
-
 def sentences(folder: Folder) -> list[str]:
     results, metrics = folder.results, study_metrics(folder)
     points, repeats = results["point"].nunique(), results["repeat"].nunique()
@@ -63,7 +55,9 @@ def sentences(folder: Folder) -> list[str]:
     lines = [f"{size}: {len(folder.ok):,} ok, {metrics['failed']:,.0f} failed."]
     if "tuning" in folder.run:
         return lines + _tuning(folder)
-    for stage in folder.stages("modes"):
+    if shared := folder.run.get("shared"):
+        lines += _shared(folder, shared)
+    for stage in folder.stages("modes") * (len(shared or ()) < 2):
         counted = results[f"{stage}.bimodal"].count()
         line = f"{stage}: {metrics[f'{stage}.bimodal']:,.0f} of {counted:,} are bimodal."
         if f"{stage}.agreement" in metrics:
@@ -101,6 +95,33 @@ def sentences(folder: Folder) -> list[str]:
     for stage in folder.stages("identify") * (len(results) > 1):
         if poor := results[f"{stage}.explains_data"].eq(False).sum():
             lines.append(f"{stage}: in {_rows(poor)} the best network does not explain the data.")
+    return lines
+
+
+def _shared(folder: Folder, closures: list[Any]) -> list[str]:
+    lines = [
+        f"{each['stage']}: one closure for {each['points']:,} points. At points left out in turn, "
+        f"its Hellinger distance is estimated at {each['held_out_hellinger']:.2g}, and at most "
+        f"{each['held_out_bound']:.2g}."
+        for each in closures * (len(closures) == 1)
+    ]
+    for model, rows in label_costs(folder).groupby("model", sort=False):
+        most = rows.sort_values("paths", kind="stable").groupby("method", sort=False).tail(1)
+        scores = [f"{r.f1:.2f} for {r.method} from {r.paths:,.0f} paths" for r in most.itertuples()]
+        lines.append(f"{model}: F1 against the exact law is {'; '.join(scores)}.")
+    for stage, other in permutations(folder.stages("modes"), 2):
+        unseen, sources = (
+            folder.ok.get(f"{folder.sources(stage)[1]}.trained_here"),
+            folder.sources(other),
+        )
+        if unseen is not None and len(sources) == 2:
+            rows = folder.ok[unseen.eq(False).fillna(False)].dropna(subset=f"{other}.bimodal")
+            for model, own in rows.groupby("model"):
+                same = (own[f"{stage}.bimodal"] == own[f"{other}.bimodal"]).sum()
+                lines.append(
+                    f"{model}: the shared closure's label is that of {sources[1]} in {same:,} of "
+                    f"{_rows(len(own))}."
+                )
     return lines
 
 
@@ -193,7 +214,11 @@ def _estimates(folder: Folder, stage: str) -> list[str]:
 def _training(results: Any, stage: str) -> list[str]:
     lines = []
     if f"{stage}.closure" in results:
-        for closure, rows in results.groupby(f"{stage}.closure"):
+        # A shared closure's rows are only solved.
+        alone = (
+            results[results[f"{stage}.shared"].isna()] if f"{stage}.shared" in results else results
+        )
+        for closure, rows in alone.groupby(f"{stage}.closure"):
             stops = rows[f"{stage}.stop"].value_counts()
             ends = ", ".join(f"{count:,} {_STOPS[stop]}" for stop, count in stops.items())
             seconds = rows[f"{stage}.seconds"].mean()

@@ -156,13 +156,7 @@ def fit_batch(
     network, steady = models[0].network, data[0].steady
     targets = training_targets(network, available, options, steady)
     problems = [
-        Problem(
-            model.parameters,
-            samples.times,
-            tuple(Observation(expr, samples.tally(name).dense()) for name, expr in targets.items()),
-            options.start == "steady" and not steady,
-            seed,
-        )
+        problem_of(model, samples, targets, options.start, seed)
         for model, samples, seed in zip(models, data, seeds, strict=True)
     ]
     chosen = {name: getattr(options, name) for name in Settings.__dataclass_fields__}
@@ -173,6 +167,13 @@ def fit_batch(
         NNCME.of(model, solved, result) if isinstance(result, Fit) else result
         for model, result in zip(models, fits, strict=True)
     ]
+
+
+def problem_of(
+    model: Model, data: Distributions, targets: Mapping[str, Expr], start: str | None, seed: int
+) -> Problem:
+    seen = tuple(Observation(expr, data.tally(name).dense()) for name, expr in targets.items())
+    return Problem(model.parameters, data.times, seen, start == "steady" and not data.steady, seed)
 
 
 def uses_gpu(options: Any, steady: bool) -> bool:

@@ -26,7 +26,7 @@ class Folder:
     MODEL, DRAWS = "found-model.yaml", "draws.nc"
     BEST, OPTUNA = "best-study.yaml", "optuna.db"
     TABLES = tuple(f"{name}.{kind}" for name in TIDY_TABLES for kind in ("parquet", "csv"))
-    OF_CAMPAIGNS = (BEST, OPTUNA, "trials.parquet", "trials.csv")
+    OF_CAMPAIGNS = (BEST, OPTUNA, "trials.parquet", "trials.csv", "shared.csv")
     # What a run writes beside `store/`.
     NAMES = (STUDY, RUN, TRADEOFFS, MODEL, DRAWS, *TABLES, *OF_CAMPAIGNS, "report.html", "figures")
     NAMES += ("results.parquet", "results.csv", "mlflow.db", "mlflow-artifacts")
@@ -88,9 +88,14 @@ class Folder:
             raise InputError(
                 f"'{self.path}' holds nothing from {stage} at point {point}, repeat {repeat}."
             )
-        return {
-            name: unpack(data) for name, data in Store(self.path).load(keys.item()).tables.items()
-        }
+        return self.tables(keys.item())
+
+    def tables(self, key: str) -> dict[str, Any]:
+        return {name: unpack(data) for name, data in self._store.load(key).tables.items()}
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self.path)
 
     @cached_property
     def identified(self) -> "Identified | None":

@@ -56,6 +56,13 @@ def trial_run(row: Mapping[str, Any], tuned: Collection[str]) -> Run:
     return Run(key, f"trial {row['trial']}", params, metrics, tags, failed)
 
 
+def shared_run(closure: Mapping[str, Any]) -> Run:
+    facts = {name: value for name, value in closure.items() if name != "losses"}
+    params, metrics, tags = _sorted_out(facts, ["network", "stage", "share", "model"])
+    name = f"shared closure {closure['network']}"
+    return Run(closure["record"], name, params, metrics, tags, series={"loss": closure["losses"]})
+
+
 def finish_mirror(mirror: Mirror, folder: Folder, patience: float, shown: bool) -> list[str]:
     """Says which stores are behind."""
     names = ["report.html", "figures", "results.csv", folder.STUDY, folder.BEST]
@@ -82,4 +89,6 @@ def sync(path: Path) -> list[str]:
             mirror.add(child_run(row, run["settings"], run["seed"], own))
         for row in folder.trials.to_dict("records") if "tuning" in run else ():
             mirror.add(trial_run(row, run["tuning"]["tuned"]))
+        for closure in run.get("shared", ()):
+            mirror.add(shared_run(closure))
         return finish_mirror(mirror, folder, math.inf, shown=True)

@@ -15,6 +15,7 @@ from ..kernels.nncme.problem import Fit
 from ..kernels.parser import suggest
 from ..kernels.tally import Tally
 from ..kernels.threads import one_thread
+from .archives import write_archive
 from .distributions import Distributions
 from .document import Origin
 from .inferred import Inference
@@ -67,9 +68,9 @@ class Fitted:
 
     def save(self, path: str | Path) -> None:
         """Write one file, with the model in it, for `load_nncme`."""
-        from .nncme_files import save
+        from .nncme_files import to_bytes
 
-        save(self, Path(path).expanduser())
+        write_archive(path, to_bytes(self))
 
     def solve(self, times: Any = None, trained: bool = True) -> Distributions:
         raise NotImplementedError

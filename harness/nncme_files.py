@@ -1,18 +1,13 @@
-"""NN-CMEs on disk: a NumPy archive of plain arrays, one of which is a header in JSON."""
+"""NN-CMEs on disk."""
 
-import io
-import json
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..kernels.errors import InputError
 from ..kernels.nncme.equation import Equation, representable
 from ..kernels.nncme.problem import Fit
-from ..tracking.files import write_atomically
+from .archives import opened, packed, read_archive
 from .document import Origin
 from .inferred import Inference
 from .model import Model, build_model
@@ -23,7 +18,7 @@ FORMAT = 1
 
 
 def to_bytes(nncme: Fitted) -> bytes:
-    buffer, arrays = io.BytesIO(), {"times": nncme.times, "losses": nncme.losses}
+    arrays = {"times": nncme.times, "losses": nncme.losses}
     header: dict[str, Any] = {
         "format": FORMAT,
         "model": {"name": nncme.model.name} | nncme.model.to_dict(),
@@ -39,21 +34,12 @@ def to_bytes(nncme: Fitted) -> bytes:
         header |= {"steady_start": fit.steady_start, "diagnostics": fit.diagnostics}
         header["box"], arrays["states"] = space.limits, space.states
         arrays |= {f"closure.{name}": array for name, array in fit.arrays.items()}
-    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    np.savez(buffer, allow_pickle=False, header=text, **arrays)
-    return buffer.getvalue()
+    return packed(header, arrays)
 
 
 def from_bytes(data: bytes, source: str, model: Model | None = None) -> Fitted:
     """`model` is the one that was fitted, if that is already to hand."""
-    try:
-        arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False))
-        header = json.loads(arrays["header"].tobytes())
-        if header["format"] > FORMAT:
-            raise InputError(
-                f"{source} has format {header['format']}, and this version of delaysweep reads up "
-                f"to {FORMAT}. Upgrade delaysweep."
-            )
+    with opened(data, source, "NN-CME", FORMAT) as (header, arrays):
         closure = FitOptions(closure=header["closure"]).closure
         inference = Inference(**header["inference"]) if header.get("inference") else None
         model = model if model and not inference else build_model(header["model"], Origin(source))
@@ -67,18 +53,7 @@ def from_bytes(data: bytes, source: str, model: Model | None = None) -> Fitted:
             raise ValueError("its states are not those of its model")
         own = {k.removeprefix("closure."): a for k, a in arrays.items() if k.startswith("closure.")}
         facts = header["steady_start"], own, arrays["losses"], header["diagnostics"]
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{source} is not a saved NN-CME, or is damaged ({error}).") from None
     return NNCME.of(model, solved, Fit(closure, equation, times, *facts), inference)
-
-
-def save(nncme: Fitted, path: Path) -> None:
-    try:
-        write_atomically(path, lambda scratch: scratch.write_bytes(to_bytes(nncme)))
-    except OSError as error:
-        raise InputError(f"'{path}' cannot be written ({error.strerror}).") from None
 
 
 def load_nncme(
@@ -90,10 +65,7 @@ def load_nncme(
         stage: The fit stage's name. By default, the first.
     """
     path = Path(path).expanduser()
-    try:
-        data = _in_folder(path, point, repeat, stage) if path.is_dir() else path.read_bytes()
-    except OSError as error:
-        raise InputError(f"'{path}' cannot be read ({error.strerror}).") from None
+    data = _in_folder(path, point, repeat, stage) if path.is_dir() else read_archive(path)
     return from_bytes(data, f"'{path}'")
 
 

@@ -187,6 +187,12 @@ class FitOptions(Schema):
         return width
 
 
+class FitStageOptions(FitOptions):
+    """Points that give `share` the same name, or true, have one closure."""
+
+    share: StrictBool | str = False
+
+
 class ModesOptions(Schema):
     species: str | None = None
     times: Times | None = None

@@ -1,6 +1,6 @@
 """Turning a study's points into steps. Every point is checked here, before any work starts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -27,6 +27,20 @@ class Job:
     block: int
     columns: dict[str, Any]
     steps: list[Step]
+
+
+@dataclass(frozen=True)
+class Member:
+    """A point's place in a shared closure. `samples` is None if it has none."""
+
+    group: Hashable
+    name: str
+    repeat: int
+    block: int
+    settings: Settings
+    identity: Any
+    samples: Step | None
+    timeout: float | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +83,9 @@ class Planner:
             self.stages[name] = self._entry(name, entry)
         self._options: dict[Any, _Checked] = {}
         self._works: dict[Any, tuple[int, Shape, Any]] = {}
+        # Set by whoever trains shared closures: each one's step, or None if it has no samples.
+        self.shared: dict[Hashable, Step | None] = {}
+        self.members: list[Member] = []
         self._check_names()
         self.design = Design(study, self.is_whole)
         keys = [key for block in self.design.blocks for key in block.keys]
@@ -90,6 +107,11 @@ class Planner:
                 with self.origin.at("report", "curves", index, part):
                     parse(getattr(curve, part), settable)
         for index, block in enumerate(self.file.design):
+            judged = [block.metric.partition(".")[0]] if block.metric else []
+            for part, listed in (("skip", block.skip), ("metric", judged)):
+                for name in {*listed} - self.stages.keys():
+                    message = f"the study has no stage '{name}'. {suggest(name, self.stages)}"
+                    raise self.origin.error(("design", index, part), message)
             for name in block.stages.keys() - self.stages.keys():
                 message = f"the study has no such stage. {suggest(name, self.stages)}"
                 raise self.origin.error(("design", index, "stages", name), message)
@@ -137,19 +159,31 @@ class Planner:
         field = self.stages[name].kind.options.model_fields.get(option)
         return field is not None and _holds_int(field.annotation)
 
+    @property
+    def in_rounds(self) -> bool:
+        """Once it has planned: whether some steps can be known only after others have run."""
+        return bool(self.members) or any(block.metric for block in self.file.design)
+
     def design_jobs(self) -> list[Job]:
         return self.jobs(self.design.points(self.file.seed))
 
     def jobs(
-        self, points: Iterable[Point], first: int = 0, repeats: range | None = None
+        self,
+        points: Iterable[Point],
+        first: int = 0,
+        repeats: range | None = None,
+        skip: Collection[str] = (),
     ) -> list[Job]:
-        """The points are numbered from `first`."""
+        """The points are numbered from `first`. A shared fit whose closure is not yet in `shared`
+        is left out, and listed in `members`."""
         repeats = repeats or range(self.file.repeats)
-        return [
-            job for n, point in enumerate(points, first) for job in self._jobs(n, point, repeats)
-        ]
+        numbered = enumerate(points, first)
+        return [job for n, point in numbered for job in self._jobs(n, point, repeats, skip)]
 
-    def _jobs(self, number: int, point: Point, repeats: range) -> Iterable[Job]:
+    def _jobs(
+        self, number: int, point: Point, repeats: range, skip: Collection[str]
+    ) -> Iterable[Job]:
+        skip = {*skip, *self.file.design[point.block].skip}
         values = {key: entry for key, entry in point.given.items() if "." not in key}
         model = self._with_values(self.study.model(point.block), values)
         columns = {"model": model.name} | point.labels
@@ -166,21 +200,49 @@ class Planner:
             columns[key] = getattr(chosen[name][1].options, option, None)
         for repeat in repeats:
             steps: dict[str, Step] = {}
+            settled: dict[str | None, Any] = {None: None}
             works: dict[str | None, int] = {None: -1}
             for name, stage in self.stages.items():
                 stage_model, checked, identity = chosen[name]
-                options = checked.options
+                options, source = checked.options, steps.get(stage.source or "")
                 if repeat and getattr(options, "seed", None) is not None:
                     options = options.model_copy(update={"seed": options.seed + repeat})
-                source = steps[stage.source] if stage.source else None
-                settings = Settings(stage.kind, stage_model, options, source and source.settings)
+                settings = settled[name] = Settings(
+                    stage.kind, stage_model, options, settled[stage.source]
+                )
+                shares = stage.kind.stage.kind == "fit" and options.share
+                if name in skip or (stage.source in skip and not shares):
+                    skip.add(name)
+                    works[name] = -1
+                    continue
                 work = stage_model.network, checked, works[stage.source]
                 if (known := self._works.get(work)) is None:
                     known = self._works[work] = self._new_work(name, settings, checked.placement)
                 works[name], shape, stack = known
+                timeout = checked.placement.timeout or self.timeout
                 inputs: dict[str, Sequence[Step]] = {"source": (source,)} if source else _NO_INPUTS
-                if source and source.inputs:
+                if source and "source" in source.inputs:
                     inputs["root"] = source.inputs["source"]
+                if shares:
+                    group = self._group(name, point, repeat, settings, checked)
+                    if group not in self.shared:
+                        self.members.append(
+                            Member(
+                                group,
+                                name,
+                                repeat,
+                                point.block,
+                                settings,
+                                identity,
+                                source,
+                                timeout,
+                            )
+                        )
+                        continue
+                    if closure := self.shared[group]:
+                        inputs = inputs | {"shared": (closure,)}
+                elif stage.source and not source:
+                    continue
                 steps[name] = make_step(
                     name,
                     stage.kind.stage,
@@ -191,9 +253,22 @@ class Planner:
                     repeat,
                     shape,
                     stack,
-                    checked.placement.timeout or self.timeout,
+                    timeout,
                 )
             yield Job(number, repeat, point.block, columns, list(steps.values()))
+
+    def _group(
+        self, name: str, point: Point, repeat: int, settings: Settings, checked: _Checked
+    ) -> Hashable:
+        """Points may differ in their numbers of paths, unless the study crosses those."""
+        root = settings.root.options
+        crossed = [
+            repr(point.given[key][0])
+            for key in self.design.blocks[point.block].crossed
+            if "." in key
+        ]
+        sampled = root.times, root.start, repr(root.observe)
+        return name, repeat, settings.model.network, repr(checked.identity), sampled, *crossed
 
     def _new_work(self, name: str, settings: Settings, asked: Placement) -> tuple[int, Shape, Any]:
         """Points that differ only in their parameter values are checked once."""

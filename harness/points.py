@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..kernels.errors import InputError
 from ..kernels.expressions import Expr, draws, evaluate, names
 from ..kernels.parser import NAME, parse
@@ -46,7 +48,7 @@ class Design:
         file = study.file
         crossed = _axes(study, ("cross",), file.cross, is_whole, laws=False)
         self.blocks = [Block(study, index, crossed, is_whole) for index in range(len(file.design))]
-        rows = sum(block.size for block in self.blocks) * math.prod(map(len, crossed.values()))
+        rows = sum(b.size * math.prod(map(len, b.crossed.values())) for b in self.blocks)
         if (rows := rows * file.repeats * (file.tune.trials + 2 if file.tune else 1)) > MAX_ROWS:
             message = (
                 f"{rows:,} rows are past the limit of {MAX_ROWS:,}. Use fewer points or repeats."
@@ -65,11 +67,17 @@ class Block:
         self, study: Study, index: int, crossed: Mapping[str, Any], is_whole: Callable[[str], bool]
     ) -> None:
         self.study, self.index, self.entry = study, index, study.file.design[index]
-        self.place, self.crossed, entry = ("design", index), crossed, self.entry
+        self.place, entry = ("design", index), self.entry
+        self.crossed = crossed if entry.cross else {}
         if (entry.points is None) != (entry.sample in ("grid", "table")):
             raise self._error(
                 "a sampled block needs `points`, and a grid or table takes none.", "points"
             )
+        if (entry.metric is None) == (entry.sample == "adaptive") or (
+            entry.metric and not entry.vary
+        ):
+            message = "`sample: adaptive` goes with `vary` and a `metric`, such as modes.bimodal."
+            raise self._error(message, "metric")
         if (entry.table is None) == (entry.sample == "table"):
             raise self._error("`table` and `sample: table` go together.", "table")
         for key in (key for key in entry.parameters if "." in key):
@@ -141,13 +149,14 @@ class Block:
             yield from points
             if (found := found + bool(points)) == self.size:
                 return
-        if not found or self.entry.sample in ("random", "sobol"):
+        if not found or self.entry.sample in ("random", "sobol", "adaptive"):
             message = f"only {found:,} points were found that meet this. Narrow the ranges."
             raise self._error(message, "where")
 
     def _draws(self, seed: int) -> Iterator[dict[str, Any]]:
         """Random and Sobol designs go on past their size, in case some points are ruled out."""
-        method, size, made = self.entry.sample, self.size, 0
+        # For checking, a Sobol design stands in for an adaptive one.
+        method, size, made = self.entry.sample.replace("adaptive", "sobol"), self.size, 0
         if method in ("grid", "table"):
             grid = designs.grid(self.axes)
             yield from (row | values for row in self.rows for values in grid)
@@ -155,6 +164,16 @@ class Block:
         while size <= (self.size if method == "lhs" else min(_MAX_DRAWS * self.size, MAX_ROWS)):
             yield from designs.sampled(method, self.axes, size, seed, self.index)[made:]
             made, size = size, 2 * size
+
+    def spans(self) -> dict[str, tuple[float, float]] | None:
+        """The finite ends of each axis, if the block fills a box."""
+        if self.entry.table or self.derived or self.constraints:
+            return None
+        with np.errstate(all="ignore"):
+            ends = {
+                k: axis(np.array([0.0, 1.0])) for k, axis in self.axes.items() if callable(axis)
+            }
+        return {k: (float(a), float(b)) for k, (a, b) in ends.items() if abs(a) + abs(b) < 1e18}
 
     def point(self, values: dict[str, Any]) -> Point | None:
         """None if it breaks a constraint."""

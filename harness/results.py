@@ -38,10 +38,14 @@ def result_row(job: Job, store: Store) -> dict[str, Any]:
     errors, metrics = [], {}
     for step in job.steps:
         record = store.records.get(step.key)
+        for closure in step.inputs.get("shared", ()):
+            errors += [f"{step.name}: {e}" for e in [store.records[closure.key].error] if e]
         if record is not None and record.error is not None:
             errors.append(f"{step.name}: {record.error}")
         elif record is not None:
             values = record.metrics | {"seconds": record.seconds}
+            for closure in step.inputs.get("shared", ()):
+                values["shared"] = closure.key
             if step.stage.kind in ("fit", "identify"):
                 values["record"] = step.key
             metrics |= {f"{step.name}.{name}": value for name, value in values.items()}
@@ -121,9 +125,9 @@ def write_tidy_tables(folder: Path, jobs: list[Job], store: Store) -> None:
 def _tidy_tables(jobs: list[Job], store: Store) -> Iterator[tuple[str, pa.Table]]:
     found: dict[str, list[tuple[pa.Table, int, int, str]]] = defaultdict(list)
     # Stage by stage, which is the order that the records lie in.
-    for position in range(max(len(job.steps) for job in jobs)):
+    for stage in dict.fromkeys(step.name for job in jobs for step in job.steps):
         for job in jobs:
-            for step in job.steps[position : position + 1]:
+            for step in (step for step in job.steps if step.name == stage):
                 tables = store.load(step.key).tables if step.key in store.records else {}
                 for name in tables.keys() & TIDY_TABLES:
                     found[name].append((unpack(tables[name]), job.point, job.repeat, step.name))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..sweeps.scheduler import Scheduler
+from ..sweeps.stages import Step
 from ..tracking.mirror import Mirror
 from ..tracking.store import Store
 from .mirroring import child_run
@@ -32,14 +33,22 @@ class Runner:
         self._seed, options = run["seed"], workers.options
         self.scheduler = Scheduler(store, self._finished, options.retry_failed, options.retries)
         self.jobs: list[Job] = []
-        self._tickets: list[Ticket] = []
+        self._entries: list[tuple[Job | None, Ticket]] = []
 
     def start(self, jobs: list[Job]) -> Ticket:
-        self.workers.check(jobs)
+        self.workers.check(step for job in jobs for step in job.steps)
         self.jobs += jobs
-        self._tickets += [ticket := Ticket(len(jobs))] * len(jobs)
+        ticket = Ticket(len(jobs))
+        self._entries += [(job, ticket) for job in jobs]
         self.scheduler.add(job.steps for job in jobs)
         return ticket
+
+    def prepare(self, steps: list[Step]) -> None:
+        """Run steps, each after its inputs, that make no row of their own."""
+        self.workers.check(steps)
+        self._entries.append((None, ticket := Ticket(1)))
+        self.scheduler.add([steps])
+        self._wait(ticket)
 
     def advance(self) -> None:
         pool = self.workers.pool
@@ -49,7 +58,9 @@ class Runner:
         self.scheduler.advance(pool)
 
     def run(self, jobs: list[Job]) -> None:
-        ticket = self.start(jobs)
+        self._wait(self.start(jobs))
+
+    def _wait(self, ticket: Ticket) -> None:
         while ticket.left:
             self.advance()
 
@@ -57,7 +68,9 @@ class Runner:
         return result_row(job, self.store)
 
     def _finished(self, index: int) -> None:
-        row = self.row(job := self.jobs[index])
-        self.mirror.add(child_run(row, job.columns, self._seed, loss_curves(job, self.store)))
-        self.progress.add(row)
-        self._tickets[index].left -= 1
+        job, ticket = self._entries[index]
+        ticket.left -= 1
+        if job:
+            row = self.row(job)
+            self.mirror.add(child_run(row, job.columns, self._seed, loss_curves(job, self.store)))
+            self.progress.add(row)

@@ -81,9 +81,8 @@ class Campaign(Protocol):
 class _Sweep:
     identity = None
 
-    def __init__(self, planner: Planner) -> None:
-        self.first_jobs = planner.design_jobs()
-        self.rows = len(self.first_jobs)
+    def __init__(self, jobs: list[Job]) -> None:
+        self.first_jobs, self.rows = jobs, len(jobs)
 
     def run(self, runner: Runner) -> dict[str, Any]:
         runner.run(self.first_jobs)
@@ -98,7 +97,12 @@ def _campaign(planner: Planner) -> Campaign:
         from .tuning import Tuning
 
         return Tuning(planner)
-    return _Sweep(planner)
+    jobs = planner.design_jobs()
+    if planner.in_rounds:
+        from .rounds import Rounds
+
+        return Rounds(planner, jobs)
+    return _Sweep(jobs)
 
 
 @contextmanager
@@ -128,7 +132,7 @@ def _execute(study: Study, path: Path, options: RunOptions, ray: ExitStack) -> F
     began, workers = time.perf_counter(), Workers(options, ray)
     planner = Planner(study, workers.device, 1 if workers.count else None, options.timeout)
     campaign = _campaign(planner)
-    workers.check(campaign.first_jobs)
+    workers.check(step for job in campaign.first_jobs for step in job.steps)
     run = _describe(planner, campaign, workers)
     timing = {"planning": time.perf_counter() - began}
 
@@ -148,6 +152,11 @@ def _execute(study: Study, path: Path, options: RunOptions, ray: ExitStack) -> F
         writing, earlier = time.perf_counter(), _earlier_run(path)
         jobs = sorted(runner.jobs, key=lambda job: (job.point, job.repeat))
         run |= _account(jobs, store)
+        for closure in run.get("shared", ()):
+            label = f"{closure['stage']}, shared training"
+            run["stage_seconds"][label] = (
+                run["stage_seconds"].get(label, 0) + closure["training_seconds"]
+            )
         # Until this is back the folder counts as unfinished, so its files are never a mixture.
         for name in (Folder.RUN, *Folder.OF_CAMPAIGNS):
             (path / name).unlink(missing_ok=True)

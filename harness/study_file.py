@@ -33,7 +33,7 @@ Texts = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class Block(Schema):
-    sample: Literal["grid", "random", "sobol", "lhs", "table"]
+    sample: Literal["grid", "random", "sobol", "lhs", "table", "adaptive"]
     title: str = ""
     points: Count | None = None
     vary: dict[str, Any] = Field(default_factory=dict)
@@ -41,6 +41,10 @@ class Block(Schema):
     labels: Texts = Field(default_factory=list)
     derive: dict[str, Value] = Field(default_factory=dict)
     where: Texts = Field(default_factory=list)
+    metric: str | None = None
+    rounds: Annotated[Whole, Field(ge=2, le=100)] = 4
+    cross: StrictBool = True
+    skip: Texts = Field(default_factory=list)
     model: ModelEntry | None = None
     parameters: dict[str, Value] = Field(default_factory=dict)
     stages: dict[Identifier, StageEntry] = Field(default_factory=dict)
@@ -80,6 +84,7 @@ class Curve(Schema):
     parameter: str
     equals: Value
     where: Value = 1.0
+    model: str | None = None
 
 
 class Plot(Schema):

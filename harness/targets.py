@@ -44,14 +44,7 @@ def _meanings(
         texts = {str(matching(name, columns)): text for name, text in observe.items()}
     else:
         texts = {column: matching(column, species) or column for column in columns}
-        # A promoter's states only turn into one another, and are not what people count.
-        made = {
-            k
-            for r in network.reactions
-            if min(r.change.values(), default=0) >= 0
-            for k in r.touches
-        }
-        made |= {name for delayed in network.delayed for name, _ in delayed.products}
+        made = {*network.products}
         if (
             len(columns) == len(made) == 1
             and not matching(columns[0], species)

@@ -17,7 +17,9 @@ def tradeoffs(folder: Folder) -> Any:
 
     A case is the blocks that share a title, or else a model. Its points and repeats are pooled.
     """
-    stages = folder.stages("accuracy") * ("tuning" not in folder.run)
+    stages = folder.stages("accuracy") * (
+        "tuning" not in folder.run and not folder.run.get("shared")
+    )
     parts = [part for stage in stages for part in _measurements(folder, stage)]
     if not parts:
         return None

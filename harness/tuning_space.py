@@ -63,7 +63,12 @@ class Space:
                 value = low * (high / low) ** share if log else low + (high - low) * share
                 settings[key] = type(low)(value)
             try:
-                return self.planner.jobs(self.applied(points, settings, {}))
+                jobs = self.planner.jobs(self.applied(points, settings, {}))
             except InputError as error:
                 errors.append(error)
+                continue
+            if self.planner.in_rounds or any(key.endswith(".share") for key in self.choices):
+                message = "a study with a shared closure or an adaptive design cannot be tuned."
+                raise self.planner.origin.error(("tune",), message)
+            return jobs
         raise errors[0]

@@ -12,10 +12,9 @@ from ..kernels.ssa.backends import available_cores, choose_backend, gpu_names
 from ..sweeps.pools import InProcess, Pool
 from ..sweeps.ray_pool import RayPool
 from ..sweeps.ray_start import joined_ray, local_ray
-from ..sweeps.stages import ONE_CPU, ONE_GPU, Shape
+from ..sweeps.stages import ONE_CPU, ONE_GPU, Shape, Step
 from .document import Schema
 from .options import Device, Whole
-from .plan import Job
 
 # How long a cluster may have no node for the work before the run stops, to be resumed.
 _PATIENCE_SECONDS = 600.0
@@ -55,9 +54,9 @@ class Workers:
         self.count, found = self._cluster.size(ONE_CPU), self._cluster.size(ONE_GPU)
         self.device = ("cuda" if found else "cpu") if options.device == "auto" else options.device
 
-    def check(self, jobs: Iterable[Job]) -> None:
+    def check(self, steps: Iterable[Step]) -> None:
         """Refuse what no worker could ever run."""
-        for shape, name in {step.shape: step.name for job in jobs for step in job.steps}.items():
+        for shape, name in {step.shape: step.name for step in steps}.items():
             if shape in self._checked:
                 continue
             if self._cluster:

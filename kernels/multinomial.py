@@ -33,7 +33,7 @@ def pearson(seen: np.ndarray, expected: np.ndarray, freedom: float = 0.0) -> np.
     """The p-value of each histogram [snapshot, bin], with sparse bins pooled."""
     full = expected >= 5
     seen, expected = (np.c_[each * full, (each * ~full).sum(axis=1)] for each in (seen, expected))
-    statistic = np.sum((seen - expected) ** 2 / np.maximum(expected, 1.0), axis=1)
+    statistic = np.sum((seen - expected) ** 2 / np.maximum(expected, 5.0), axis=1)
     used = np.sum((expected > 0) | (seen > 0), axis=1)
     return special.chdtrc(np.maximum(used - 1 - freedom / len(seen), 1), statistic)
 

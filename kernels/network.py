@@ -121,6 +121,13 @@ class Network:
     def depends_on_time(self) -> bool:
         return any(TIME.name in part.reads for part in (*self.reactions, *self.events))
 
+    @cached_property
+    def products(self) -> frozenset[str]:
+        """The species that are made, unlike a promoter's states, which only change form."""
+        making = [r for r in self.reactions if min(r.change.values(), default=0) >= 0]
+        delayed = [name for each in self.delayed for name, _ in each.products]
+        return frozenset(delayed).union(*(reaction.touches for reaction in making))
+
     def clocks(self, species: str) -> tuple[DelayedReaction, ...]:
         return tuple(delayed for delayed in self.delayed if delayed.species == species)
 

@@ -72,11 +72,13 @@ def _limited(seconds: float | None, may_exit: bool) -> Iterator[None]:
 
 
 def run_batch(batch: Batch, may_exit: bool = False) -> Done:
+    records = {r.key: r for item in batch.items for rs in item.inputs.values() for r in rs}
+    outputs = {key: _output(record) for key, record in records.items()}
     tasks = [
         Task(
             item.settings,
             item.seed,
-            {role: [*map(_output, rs)] for role, rs in item.inputs.items()},
+            {role: [outputs[r.key] for r in rs] for role, rs in item.inputs.items()},
         )
         for item in batch.items
     ]

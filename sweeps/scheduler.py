@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from ..tracking.store import Record, Store
 from .batches import Batch, Done, Item, timed_out
@@ -98,7 +99,9 @@ class Scheduler:
     def advance(self, pool: Pool) -> None:
         """Hand out what work there is room for, and take in whatever ends within a moment."""
         while steps := self._next_steps(pool):
-            first, items = steps[0], [self._item(step) for step in steps]
+            # An input that several steps share is read and sent once.
+            first, load = steps[0], cache(self.store.load)
+            items = [_item(step, load) for step in steps]
             pool.submit(Batch(first.name, first.stage, first.shape, items, first.timeout))
         demand: Counter[Shape] = Counter()
         for queue in self._queues.values():
@@ -127,12 +130,6 @@ class Scheduler:
         if len(ready) == 1 and not (queue.stacks and size < _STACK // 2):
             size = min(size, -(-len(queue.steps) // max(pool.size(queue.shape), 1)))
         return [queue.steps.popleft() for _ in range(size)]
-
-    def _item(self, step: Step) -> Item:
-        inputs = {
-            role: [self.store.load(s.key) for s in steps] for role, steps in step.inputs.items()
-        }
-        return Item(step.key, step.settings, step.seed, inputs)
 
     def _landed(self, batch: Batch, outcome: Done | Lost) -> list[Record]:
         """The steps of a batch that went wrong are tried alone, and only then take the blame."""
@@ -182,6 +179,11 @@ class Scheduler:
             if not self._missing[user.key]:
                 del self._missing[user.key]
                 self._release(user)
+
+
+def _item(step: Step, load: Callable[[str], Record]) -> Item:
+    inputs = {role: [load(each.key) for each in steps] for role, steps in step.inputs.items()}
+    return Item(step.key, step.settings, step.seed, inputs)
 
 
 def _kind(step: Step) -> Hashable:

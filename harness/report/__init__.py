@@ -15,7 +15,7 @@ from ..findings import sentences
 from ..folder import Folder
 from ..results import write_csv
 from ..tradeoffs import tradeoffs
-from .costs import accuracy_figure, time_figure
+from .costs import accuracy_figure, labels_figure, time_figure
 from .curves import tradeoffs_figure
 from .estimates import KINDS, at_first_row, estimates_figure
 from .learning import propensity_figure, training_figure
@@ -37,6 +37,7 @@ _FIGURES = {
     "network": network_figure,
     "pairs": pairs_figure,
     "map": map_figure,
+    "labels": labels_figure,
     "propensity": propensity_figure,
     "snapshots": snapshots_figure,
     "distributions": shapes_figure,

@@ -1,6 +1,9 @@
 """How accurate the fits were, and where the time went."""
 
+from itertools import cycle
+
 from ..folder import Folder
+from ..labels import label_costs
 from .style import BLUE, GREY, Drawn, literal, panels, shared_legend
 
 _CANDIDATES = {
@@ -29,6 +32,31 @@ def accuracy_figure(folder: Folder) -> Drawn | None:
     return Drawn(
         "Accuracy", "The share of points within each distance. Further left is better.", figure
     )
+
+
+def labels_figure(folder: Folder) -> Drawn | None:
+    if not folder.run.get("shared"):
+        return None
+    cases = [each for each in label_costs(folder).groupby("model", sort=False) if len(each[1]) > 1]
+    if not cases:
+        return None
+    model, rows = max(cases, key=lambda case: len(case[1]))
+    figure, axes = panels(2, 2, 4.8, 3.2)
+    for ax, x, label in zip(
+        axes, ("paths", "seconds"), ("paths in all", "seconds in all"), strict=True
+    ):
+        for (method, own), marker in zip(rows.groupby("method", sort=False), cycle("os^Dv")):
+            own = own.sort_values("paths")
+            ax.semilogx(own[x], own["f1"], marker=marker, label=literal(method))
+        ax.set(
+            title=literal(model),
+            xlabel=label,
+            ylabel="F1 against the exact law",
+            ylim=(-0.03, 1.02),
+        )
+    shared_legend(figure, 2)
+    caption = "A shared closure is judged at points that it never saw, and the others at their own."
+    return Drawn("Labels against cost", caption, figure)
 
 
 def time_figure(folder: Folder) -> Drawn:

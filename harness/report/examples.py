@@ -16,7 +16,10 @@ def examples(folder: Folder) -> list[tuple[Any, str]]:
     if not folder.stages("simulate", "exact"):
         return []
     rows = folder.ok[folder.ok["repeat"] == 0]
-    modes = folder.stages("modes")
+    modes, first = folder.stages("modes"), folder.stages("simulate", "exact")[0]
+    rows = rows.dropna(subset=[f"{stage}.seconds" for stage in (first, *modes[:1])])
+    if rows.empty:
+        return []
     if len(rows) > _MAX_POINTS and modes and rows[f"{modes[0]}.type"].nunique() > 1:
         chosen = []
         for _, alike in rows.groupby(f"{modes[0]}.type"):

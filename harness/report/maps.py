@@ -1,9 +1,11 @@
 """Where distributions are bimodal, for each block that varies two numbers."""
 
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib.tri import Triangulation
 from scipy import ndimage
 
 from ...kernels.errors import InputError
@@ -17,43 +19,105 @@ from ..folder import Folder
 from ..model import Model
 from ..plan import column_name
 from ..points import fixed_values
-from .style import BLUE, PALE_GREEN, VERMILION, Drawn, literal, panels, scale_of, shared_legend
+from .style import (
+    BLUE,
+    PALE_BLUE,
+    PALE_GREEN,
+    PALE_ORANGE,
+    VERMILION,
+    Drawn,
+    literal,
+    panels,
+    scale_of,
+    shared_legend,
+)
 
 _COARSE, _REFINEMENTS = 13, 3
-_MAX_PANELS = 12
+_MAX_PANELS, _DENSE = 12, 200
 _DASHES = ["-", "--", ":", "-."]
 
 
 def map_figure(folder: Folder) -> Drawn | None:
-    file = folder.study.file
-    maps = []
+    file, maps = folder.study.file, []
     for stage in folder.stages("modes"):
-        for block, rows in folder.ok.groupby("block"):
+        counted = folder.ok.dropna(subset=f"{stage}.bimodal")
+        for block, rows in counted.groupby("block"):
             keys = folder.varied(block)
             numeric = [k for k in keys if rows[k].dtype.kind in "if" and rows[k].nunique() > 1]
-            if len(numeric) < 2:
+            # What is only crossed makes panels, unless it is all that there is to draw.
+            own = [key for key in numeric if key not in file.cross]
+            if len(numeric := own if len(own) > 1 else numeric) < 2:
                 continue
             # Each value of a crossed key gets its own panel, or its points would hide one another.
-            split = [key for key in map(column_name, file.cross) if key not in numeric[:2]]
+            split = [key for key in map(column_name, file.cross) if key in {*keys} - {*numeric[:2]}]
             for values, part in rows.groupby(split, dropna=False) if split else [((), rows)]:
                 title = [file.design[block].title, stage * (len(folder.stages("modes")) > 1)]
                 title += [f"{key} = {value}" for key, value in zip(split, values, strict=True)]
                 maps.append((stage, block, part, numeric[:2], ", ".join(filter(None, title))))
     if not maps:
         return None
-    figure, axes = panels(len(maps[:_MAX_PANELS]), 2, 4.8, 4.0)
-    for ax, (stage, block, rows, keys, title) in zip(axes, maps, strict=False):
-        _draw_points(ax, rows, stage, *keys)
-        ax.set_title(literal(title))
+    total = len(maps)
+    # Where a shared closure has been asked all over a block, those maps say the most.
+    if dense := [each for each in maps if _is_dense(folder, each[0], each[2])]:
+        maps = [*{each[:2]: each for each in dense}.values()]
+    figure, axes = panels(len(maps := maps[:_MAX_PANELS]), 2, 4.8, 4.0)
+    for ax, (stage, block, rows, keys, title) in zip(axes, maps, strict=True):
+        x, y = keys
+        ax.set(
+            xlabel=literal(x), ylabel=literal(y), xscale=scale_of(rows[x]), yscale=scale_of(rows[y])
+        )
+        ax.set_title(literal(textwrap.fill(title, 50)))
+        if dense:
+            _draw_band(ax, folder, rows[rows["repeat"] == rows["repeat"].min()], stage, x, y)
+        else:
+            _draw_points(ax, rows, stage, x, y)
+        ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
         if model := _model_on_plane(folder, block, rows, keys):
-            _draw_exact_region(ax, folder, stage, rows, model, keys)
+            if not dense:
+                _draw_exact_region(ax, folder, stage, rows, model, keys)
             _draw_curves(ax, folder, model, keys)
     shared_legend(figure, 3)
-    caption = "Each mark is one point of the study."
-    caption += f" The first {_MAX_PANELS} of {len(maps)} panels are shown." * (
-        len(maps) > _MAX_PANELS
+    caption = (
+        "From the shared closure, at points that it never saw."
+        if dense
+        else "Each mark is one point of the study."
     )
+    caption += f" {len(maps)} of {total} panels are shown." * (total > len(maps))
     return Drawn("Where the distribution is bimodal", caption, figure)
+
+
+def _is_dense(folder: Folder, stage: str, rows: Any) -> bool:
+    unseen = rows.get(f"{folder.sources(stage)[1]}.trained_here")
+    axes = {*folder.varied(rows["block"].iloc[0])} - {*folder.study.file.cross}
+    return unseen is not None and unseen.eq(False).sum() >= _DENSE and len(axes) == 2
+
+
+def _draw_band(ax: Any, folder: Folder, rows: Any, stage: str, x: str, y: str) -> None:
+    scaled = [
+        np.log(rows[k]) if scale == "log" else rows[k]
+        for k, scale in ((x, ax.get_xscale()), (y, ax.get_yscale()))
+    ]
+    triangles = Triangulation(*((each - each.min()) / np.ptp(each) for each in scaled)).triangles
+    mesh, chance = Triangulation(rows[x], rows[y], triangles), rows[f"{stage}.p_bimodal"]
+    ax.tricontourf(mesh, chance, [0.05, 0.95, 2], colors=[PALE_ORANGE, PALE_BLUE])
+    ax.fill([], [], color=PALE_BLUE, label="bimodal, at 95% or more")
+    ax.fill([], [], color=PALE_ORANGE, label="uncertain, from 5% to 95%")
+    if (
+        (truth := rows.get(f"{stage}.exact_bimodal")) is not None
+        and truth.notna().all()
+        and truth.nunique() > 1
+    ):
+        ax.tricontour(mesh, truth.astype(float), [0.5], colors=[VERMILION], linewidths=1.2)
+        ax.plot([], [], color=VERMILION, label="the exact boundary, at the same points")
+    fit, own = folder.sources(stage)[1], folder.ok
+    trained = own[
+        own[f"{fit}.shared"].isin(rows[f"{fit}.shared"]) & own[f"{fit}.trained_here"].eq(True)
+    ]
+    plane = [
+        key for key in folder.varied() if key not in (x, y) and "." not in key and rows[key].count()
+    ]
+    trained = trained[(trained[plane] == rows[plane].iloc[0]).all(axis=1)]
+    ax.plot(trained[x], trained[y], ".", markersize=3, color="0.25", label="simulated")
 
 
 def _draw_points(ax: Any, rows: Any, stage: str, x: str, y: str) -> None:
@@ -77,8 +141,6 @@ def _draw_points(ax: Any, rows: Any, stage: str, x: str, y: str) -> None:
             label="differs from the exact law",
             zorder=4,
         )
-    ax.set(xlabel=literal(x), ylabel=literal(y), xscale=scale_of(rows[x]), yscale=scale_of(rows[y]))
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
 
 
 def _model_on_plane(folder: Folder, block: int, rows: Any, keys: list[str]) -> Model | None:
@@ -166,7 +228,7 @@ def _refined(inside: Callable[[int, int], bool], size: int) -> np.ndarray:
 
 def _draw_curves(ax: Any, folder: Folder, model: Model, keys: list[str]) -> None:
     for index, curve in enumerate(folder.study.file.report.curves):
-        if curve.parameter not in keys:
+        if curve.parameter not in keys or curve.model not in (None, model.name):
             continue
         upright = curve.parameter == keys[1]
         along = _along(ax, "x" if upright else "y", 400)

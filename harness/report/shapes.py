@@ -16,6 +16,7 @@ def _species(folder: Folder, row: Any, available: Any) -> list[str]:
     """What the study looks at, or else the last few species."""
     scored = [row[f"{stage}.species"] for stage in folder.stages("modes", "accuracy")]
     room = _MAX_SPECIES if folder.results["point"].nunique() == 1 else 1
+    scored = [name for name in scored if isinstance(name, str)]
     return list(dict.fromkeys(scored))[:room] or list(available.unique())[-room:]
 
 

@@ -8,7 +8,7 @@ from cycler import cycler
 from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-GREY, PALE_GREEN = "#B8B8B8", "#C4E9DF"
+GREY, PALE_GREEN, PALE_BLUE, PALE_ORANGE = "#B8B8B8", "#C4E9DF", "#9CCBE8", "#FBE3AE"
 
 STYLE: Any = {
     "font.size": 9.5,
@@ -61,5 +61,7 @@ def brief(value: object) -> str:
 def scale_of(values: Any) -> Any:
     """Logarithmic for positive values that are spread more evenly so."""
     values = np.asarray(values, dtype=float)
+    if not (values := values[np.isfinite(values)]).size:
+        return "linear"
     low, high, middle = values.min(), values.max(), np.median(values)
     return "log" if low > 0 and high > 8 * low and middle < 0.35 * (low + high) else "linear"

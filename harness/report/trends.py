@@ -6,7 +6,7 @@ from ...kernels.parser import suggest
 from ..folder import Folder
 from .style import GREY, Drawn, brief, literal, panels, scale_of
 
-_MAX_SETTINGS = 4
+_MAX_SETTINGS, _MAX_MARKS = 4, 5000
 
 
 def trends_figure(folder: Folder) -> Drawn | None:
@@ -16,21 +16,33 @@ def trends_figure(folder: Folder) -> Drawn | None:
         for key in folder.varied(index):
             blocks_of.setdefault(key, []).append(index)
     settings = [key for key in blocks_of if rows[key].nunique() > 1][:_MAX_SETTINGS]
-    if not settings or not folder.stages("simulate", "exact"):
-        return None
-    first = folder.stages("simulate", "exact")[0]
-    means = [column for column in rows if column.startswith(f"{first}.mean.")]
-    scored = [
-        f"{first}.mean.{rows[f'{stage}.species'].iloc[0]}"
-        for stage in folder.stages("modes", "accuracy")
-    ]
-    metrics = [column for column in scored if column in means][:1] or means[-1:]
+    metrics = []
+    for first in folder.stages("simulate", "exact")[:1]:
+        means = [column for column in rows if column.startswith(f"{first}.mean.")]
+        judged = [
+            name
+            for stage in folder.stages("modes", "accuracy")
+            for name in rows[f"{stage}.species"].dropna()[:1]
+        ]
+        metrics += [f"{first}.mean.{name}" for name in judged if f"{first}.mean.{name}" in means][
+            :1
+        ] or means[-1:]
     metrics += [f"{stage}.hellinger" for stage in folder.stages("accuracy")[:2]]
+    for stage in folder.stages("user"):
+        own = [key for key in rows.select_dtypes("number") if key.startswith(f"{stage}.")]
+        metrics += [key for key in own if key not in (f"{stage}.seconds", *folder.run["settings"])][
+            :3
+        ]
+    if not settings or not metrics:
+        return None
     figure, axes = panels(len(settings) * len(metrics), len(settings), 3.3, 2.5)
     for ax, (metric, key) in zip(axes, [(m, k) for m in metrics for k in settings], strict=True):
         shown = rows[rows["block"].isin(blocks_of[key])].dropna(subset=[key, metric])
+        shown = shown.sample(min(len(shown), _MAX_MARKS), random_state=0).sort_index()
         numeric = shown[key].dtype.kind in "if"
-        ax.scatter(shown[key] if numeric else shown[key].astype(str), shown[metric], s=10)
+        ax.scatter(
+            shown[key] if numeric else shown[key].astype(str), shown[metric], s=10, rasterized=True
+        )
         ax.set(xlabel=literal(key), ylabel=literal(metric))
         if len(shown):
             ax.set_yscale(scale_of(shown[metric]))
@@ -41,7 +53,11 @@ def trends_figure(folder: Folder) -> Drawn | None:
             )
         elif len(shown):
             ax.set_xscale(scale_of(shown[key]))
-    return Drawn("Against what was varied", "Each mark is one row of the results.", figure)
+    return Drawn(
+        "Against what was varied",
+        f"Each mark is one row of the results, of {_MAX_MARKS:,} at most.",
+        figure,
+    )
 
 
 def plots_figure(folder: Folder) -> Drawn | None:

@@ -48,14 +48,17 @@ def run(tasks: list[Task]) -> list[Output | Failure]:
 def _score(task: Task) -> Output:
     settings, nncme = task.settings, source_nncme(task)
     species, times = chosen_species(settings), chosen_times(settings)
-    sampled, paths = task.inputs.get("root", task.inputs["source"])[0], settings.root.options.paths
+    sampled = task.inputs.get("root", () if nncme else task.inputs["source"])
+    paths, histograms = settings.root.options.paths, []
     candidates = {"hellinger": source_laws(task, nncme, species, times)}
-    # Where the samples lack this species or these times, as many paths are drawn again.
-    candidates["hellinger_histogram"] = histograms = stored_laws(
-        sampled, species, times
-    ) or _simulated(task, species, times, paths, sampled.metrics["seed"])
+    # A shared closure also answers at points that have no samples.
+    for samples in sampled:
+        # Where the samples lack this species or these times, as many paths are drawn again.
+        histograms = stored_laws(samples, species, times)
+        histograms = histograms or _simulated(task, species, times, paths, samples.metrics["seed"])
+        candidates["hellinger_histogram"] = histograms
     timings = {}
-    if settings.options.smoothed and all(map(_can_smooth, histograms)):
+    if settings.options.smoothed and histograms and all(map(_can_smooth, histograms)):
         began, counts = time.perf_counter(), [each.dense()[0] for each in histograms]
         size = max(map(len, counts))
         with one_thread():

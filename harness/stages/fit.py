@@ -25,13 +25,13 @@ from ..fitting import (
 from ..model import load_model
 from ..nncme import Fitted
 from ..nncme_files import from_bytes, to_bytes
-from ..options import FitOptions, as_sum, time_array
+from ..options import FitOptions, FitStageOptions, as_sum, time_array
 from ..targets import choose_targets
 from .kind import Kind, Settings, in_groups, same_work, seed_of
 from .tables import describe, read_distributions, table
 
 
-def _available(settings: Settings) -> Mapping[str, Expr] | None:
+def available_to(settings: Settings) -> Mapping[str, Expr] | None:
     """None for measured counts."""
     assert settings.source
     return None if settings.measured else settings.source.kind.offers(settings.source)
@@ -41,7 +41,7 @@ def _steady(settings: Settings) -> bool:
     return settings.root.options.times == "steady"
 
 
-def _start(settings: Settings) -> str:
+def start_of(settings: Settings) -> str:
     return settings.options.start or getattr(settings.root.options, "start", "initial")
 
 
@@ -50,7 +50,12 @@ def _infers(settings: Settings) -> bool:
 
 
 def offers(settings: Settings) -> Mapping[str, Expr]:
-    network, available, options = settings.model.network, _available(settings), settings.options
+    network, available, options = settings.model.network, available_to(settings), settings.options
+    if options.share and (_infers(settings) or options.closure != "smooth" or options.box):
+        raise InputError(
+            "share: only the smooth closure, on simulated samples and with no `free` or `box`, is "
+            "shared."
+        )
     if _infers(settings):
         from ..inference import Setup
 
@@ -62,7 +67,7 @@ def offers(settings: Settings) -> Mapping[str, Expr]:
         return {name if available else as_sum(expr): expr for name, expr in targets.items()}
     assert available is not None
     targets = training_targets(network, available, options, _steady(settings))
-    if not _steady(settings) and _start(settings) == "initial":
+    if not _steady(settings) and start_of(settings) == "initial":
         require_no_clocks(representable(network, [*targets.values()]), settings.model.parameters)
     return solved_quantities(network, available, targets)
 
@@ -97,6 +102,13 @@ def _warm_up(closure: str, steady: bool, inferring: bool) -> None:
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
+    if any(task.settings.options.share for task in tasks):
+        from .shared import predict
+
+        own = [task for task in tasks if not task.settings.options.share]
+        results = iter(predict([t for t in tasks if t.settings.options.share])), iter(run(own))
+        return [next(results[not task.settings.options.share]) for task in tasks]
+
     def alike(settings: Settings) -> Hashable:
         return id(settings) if _infers(settings) else _stack(settings) or same_work(settings)
 
@@ -113,8 +125,8 @@ def _run_alike(tasks: list[Task]) -> list[Output | InputError | RunError]:
     first, seeds, data = tasks[0].settings, [*map(seed_of, tasks)], [*map(_data, tasks)]
     # The study chose its device by what CuPy can use, and torch may have been built without CUDA.
     changes = {"device": "auto" if first.options.device == "cuda" else "cpu"}
-    changes["start"] = _start(first)
-    options, available = first.options.model_copy(update=changes), _available(first)
+    changes["start"] = start_of(first)
+    options, available = first.options.model_copy(update=changes), available_to(first)
     if _infers(first):
         fits = [fit_with_inference(first.model, data[0], available, seeds[0], options)]
     else:
@@ -130,7 +142,8 @@ def _run_alike(tasks: list[Task]) -> list[Output | InputError | RunError]:
 def output_of(nncme: Fitted, task: Task) -> Output:
     metrics, tables = describe(nncme.solve())
     diagnostics = dict(nncme.diagnostics)
-    tables["training"] = table({"step": np.arange(len(nncme.losses)), "loss": nncme.losses})
+    if len(nncme.losses):
+        tables["training"] = table({"step": np.arange(len(nncme.losses)), "loss": nncme.losses})
     tables["_nncme"] = table({"file": [to_bytes(nncme)]})
     if nncme.inference:
         frames = {"estimates": nncme.estimates.reset_index(), "profiles": nncme.profiles}
@@ -165,7 +178,7 @@ def source_nncme(task: Task) -> Fitted | None:
 
 FIT = Kind(
     Stage("fit", 2, run, prepare),
-    FitOptions,
+    FitStageOptions,
     ("simulate", "read"),
     offers,
     on_gpu=lambda settings: uses_gpu(settings.options, _steady(settings)),

@@ -20,7 +20,7 @@ _FAR = 4
 
 
 @contextmanager
-def _using(closure: str) -> Iterator[Any]:
+def using(closure: str) -> Iterator[Any]:
     module = import_module(f".{closure}", __package__)
     with one_thread(), np.errstate(all="ignore"):
         yield module
@@ -31,7 +31,7 @@ def train(
 ) -> list[Fit | InputError | RunError]:
     """The problems must share their times, start and observed quantities."""
     network = representable(network, [each.quantity for each in problems[0].observations])
-    with _using(closure) as module:
+    with using(closure) as module:
         return module.train(network, problems, settings)
 
 
@@ -40,7 +40,7 @@ def solve(fit: Fit, times: np.ndarray, trained: bool = True) -> Solution:
     if not fit.steady:
         asked = _reachable(fit, times, trained)
         distinct, row = np.unique(asked, return_inverse=True)
-        with _using(fit.closure) as module:
+        with using(fit.closure) as module:
             solution = module.solve_in_time(fit, distinct, trained)
         return Solution(solution.equation, solution.probability[row], solution.rate[row])
     if np.isfinite(times[0]):
@@ -59,7 +59,7 @@ def spread(fit: Fit, quantity: Expr, time: float) -> np.ndarray | None:
     if "root" not in fit.arrays:
         return None
     time = time if fit.steady else _reachable(fit, np.array([time]), True)[0]
-    with _using(fit.closure) as module:
+    with using(fit.closure) as module:
         return module.spread(fit, quantity, time)
 
 
@@ -71,7 +71,7 @@ def _reachable(fit: Fit, times: np.ndarray, trained: bool) -> np.ndarray:
         return times
     horizon = _FAR * sum(mean for mean, _ in fit.equation.delays)
     while _FAR * max(horizon, fit.times[-1]) < times[-1]:
-        with _using(fit.closure) as module:
+        with using(fit.closure) as module:
             try:
                 laws = module.solve_in_time(fit, horizon * np.array([0.5, 0.75, 1]), trained)
             except InputError as error:

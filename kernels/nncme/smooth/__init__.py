@@ -9,22 +9,15 @@ from ...expressions import Expr
 from ...network import Network
 from ..problem import Fit, Problem, Settings, Solution
 from . import steady, timed
-from .closure import SmoothClosure
+from .closure import closure_for
 from .likelihood import Answer
 from .scoring import Query
-
-WIDTH = 4
-
-
-def _closure(network: Network, width: int, at_steady_state: bool) -> SmoothClosure:
-    return SmoothClosure(len(network.species), width, 0 if at_steady_state else timed.CONTEXTS)
 
 
 def train(
     network: Network, problems: Sequence[Problem], settings: Settings
 ) -> list[Fit | InputError | RunError]:
-    width = WIDTH if settings.width is None else settings.width
-    closure = _closure(network, width, problems[0].steady)
+    closure = closure_for(network, settings.width, problems[0].steady)
     method = steady if problems[0].steady else timed
     fits = [method.train(network, closure, problem, settings) for problem in problems]
     results: dict[int, Fit | InputError | RunError] = {}
@@ -46,11 +39,11 @@ def train(
 
 
 def solve_in_time(fit: Fit, times: np.ndarray, trained: bool) -> Solution:
-    closure = _closure(fit.equation.network, int(fit.arrays["width"]), False)
+    closure = closure_for(fit.equation.network, int(fit.arrays["width"]), False)
     return timed.solve(fit, closure, times, trained)
 
 
 def spread(fit: Fit, quantity: Expr, time: float) -> np.ndarray:
     """Independent one-sigma changes [k, count] in the logarithm of a quantity's law."""
-    closure = _closure(fit.equation.network, int(fit.arrays["width"]), fit.steady)
+    closure = closure_for(fit.equation.network, int(fit.arrays["width"]), fit.steady)
     return (steady if fit.steady else timed).spread(fit, closure, quantity, time)

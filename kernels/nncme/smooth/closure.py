@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ...network import Network
+from ...transient.integrator import CONTEXTS
 from ..equation import Equation
 
+WIDTH = 4
 # Which flexibility scales a weight's prior: none, that of the shape, or that of its change in time.
 FREE, SHAPE, CHANGE = 0, 1, 2
 
@@ -59,12 +62,31 @@ class SmoothClosure(torch.nn.Module):
         parts = np.split(f.detach().numpy(), cuts), np.split(jacobian.numpy(), cuts)
         return list(zip(*parts, strict=True))
 
+    def values(
+        self, inputs: Sequence[np.ndarray], weights: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        lengths = [len(rows) for rows in inputs]
+        stacked = torch.from_numpy(np.repeat(np.stack(weights), lengths, axis=0))
+        f = self(torch.from_numpy(np.concatenate(inputs)), stacked).numpy()
+        return np.split(f, np.cumsum(lengths)[:-1])
+
+    def is_linear(self, clocks: int) -> np.ndarray:
+        """Which weights f is linear in: all but those of the tanh units' inputs."""
+        return np.tile(np.repeat([True, True, False, False, True], self.sizes), clocks)
+
+    def weights_on(self, others: np.ndarray) -> np.ndarray:
+        """Which of one =>'s weights read any of the other species in this mask."""
+        x, units = np.r_[False, others], np.zeros(2 * self.width, bool)
+        low = np.r_[False, x, x]
+        changing = np.tile(np.r_[low, others], self.contexts)
+        return np.r_[low, False, others, units, np.tile(x, self.width), changing]
+
     def inputs(self, equation: Equation, centres: np.ndarray) -> list[np.ndarray]:
         """At each =>'s jumps: with no context, and then with each number of it at 1."""
         contexts = np.eye(1 + self.contexts)[:, 1:]
         return [
             np.c_[np.tile(logs - centre, (len(contexts), 1)), contexts.repeat(len(logs), axis=0)]
-            for logs, centre in zip(_log_counts(equation), centres, strict=True)
+            for logs, centre in zip(log_counts(equation), centres, strict=True)
         ]
 
     def prior(self, clocks: int, seed: int) -> Prior:
@@ -97,18 +119,26 @@ class SmoothClosure(torch.nn.Module):
         return Prior(np.concatenate(means), np.repeat(deviation, sizes), np.repeat(group, sizes))
 
 
-def typical_log_counts(equation: Equation, flux: np.ndarray) -> np.ndarray:
+def closure_for(network: Network, width: int | None, steady: bool) -> SmoothClosure:
+    return SmoothClosure(
+        len(network.species), WIDTH if width is None else width, CONTEXTS * (not steady)
+    )
+
+
+def typical_log_counts(
+    equation: Equation, flux: np.ndarray, logs: list[np.ndarray] | None = None
+) -> np.ndarray:
     """[=>, input]: where the inputs are centred, given the flux through the learnt jumps."""
     shares = np.split(flux + 1e-300, equation.first_jump[1:-1])
     return np.array(
         [
-            share @ logs / max(share.sum(), 1e-300)
-            for share, logs in zip(shares, _log_counts(equation), strict=True)
+            share @ own / max(share.sum(), 1e-300)
+            for share, own in zip(shares, logs or log_counts(equation), strict=True)
         ]
     )
 
 
-def _log_counts(equation: Equation) -> list[np.ndarray]:
+def log_counts(equation: Equation) -> list[np.ndarray]:
     species, space, logs = equation.network.species_names, equation.space, []
     for delayed, jumps in zip(equation.network.delayed, equation.jumps, strict=True):
         own = species.index(delayed.species)

@@ -21,13 +21,13 @@ from .scoring import Query, score
 _LITTLE_WEIGHT = 100.0
 
 
-def _solved(equation: Equation, outputs: Answer) -> tuple[SteadyState, np.ndarray]:
+def solved(equation: Equation, outputs: Answer) -> tuple[SteadyState, np.ndarray]:
     f = np.concatenate([output[0] for output in outputs])
     rate = equation.space.rate[equation.learnt] * np.exp(np.clip(f, -50.0, 50.0))
     return equation.solver.solve(equation.with_learnt(rate)), rate
 
 
-def _slopes(
+def slopes_of(
     equation: Equation, steady: SteadyState, rate: np.ndarray, outputs: Answer
 ) -> tuple[np.ndarray, np.ndarray]:
     """The derivatives of f and of the probabilities by weight."""
@@ -38,45 +38,60 @@ def _slopes(
     return jacobian, steady.respond(equation.flows @ (flux[:, None] * jacobian))
 
 
+def keeps_mean(equation: Equation) -> list[bool]:
+    """Little's law: if each molecule stays its whole delay, f changes nothing on average."""
+    network = equation.network
+    return [
+        len(network.clocks(delayed.species)) == 1
+        and all(r.change.get(delayed.species, 0) >= 0 for r in network.reactions)
+        and exact
+        for delayed, (_, exact) in zip(network.delayed, equation.delays, strict=True)
+    ]
+
+
+def littles_gap(
+    equation: Equation,
+    clock: int,
+    probability: np.ndarray,
+    rates: tuple[np.ndarray, np.ndarray],
+    jacobian: np.ndarray,
+    slopes: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """The log of a =>'s learnt flux over its untrained one, and the gradient of that."""
+    own = slice(*equation.first_jump[clock : clock + 2])
+    (learnt, plain), source = (rate[own] for rate in rates), equation.source[own]
+    flux, usual = (p := probability[source]) @ learnt, p @ plain
+    slope = (learnt / flux - plain / usual) @ slopes[source] + (p * learnt) @ jacobian[own] / flux
+    return float(np.log(flux / usual)), slope
+
+
 class SteadyLikelihood:
     def __init__(self, equation: Equation, problem: Problem, closure: SmoothClosure) -> None:
         self.equation, self.histograms = equation, Histograms(equation, problem)
-        network, space, self.paths = equation.network, equation.space, problem.paths
+        space, self.paths = equation.space, problem.paths
         untrained = equation.solver.solve(space.rate).probability
         flux = untrained[equation.source] * space.rate[equation.learnt]
         self.centres = typical_log_counts(equation, flux)
         self.inputs = closure.inputs(equation, self.centres)
         self.mean_precisions = []
-        for index, delayed in enumerate(network.delayed):
-            # Little's law: if each molecule stays its whole delay, f changes nothing on average.
-            keeps_mean = (
-                len(network.clocks(delayed.species)) == 1
-                and all(r.change.get(delayed.species, 0) >= 0 for r in network.reactions)
-                and equation.delays[index][1]
-            )
-            jumps = equation.jumps[index]
+        for jumps, kept in zip(equation.jumps, keeps_mean(equation), strict=True):
             p, rate = untrained[space.source[jumps]], space.rate[jumps]
             noise = p @ rate**2 / (p @ rate) ** 2 - 1
-            usable = keeps_mean and noise > 1e-12
+            usable = kept and noise > 1e-12
             self.mean_precisions.append(_LITTLE_WEIGHT * self.paths / noise if usable else 0.0)
 
     def evaluate(self, weights: np.ndarray, outputs: Answer) -> Evaluation:
         equation, data = self.equation, self.histograms
-        steady, rate = _solved(equation, outputs)
-        jacobian, slopes = _slopes(equation, steady, rate, outputs)
+        steady, rate = solved(equation, outputs)
+        jacobian, slopes = slopes_of(equation, steady, rate, outputs)
         laws = (data.marginal @ steady.probability + 1e-100)[None]
         terms = multinomial(data.counts, data.paths, 1.0, laws, (data.marginal @ slopes)[None])
-        gaps, firsts = [], equation.first_jump
-        for first, last, precision in zip(firsts, firsts[1:], self.mean_precisions, strict=False):
-            if precision:
-                source, learnt = equation.source[first:last], rate[first:last]
-                plain, p = (
-                    equation.space.rate[equation.learnt[first:last]],
-                    steady.probability[source],
-                )
-                slope = (learnt / (p @ learnt) - plain / (p @ plain)) @ slopes[source]
-                slope += (p * learnt) @ jacobian[first:last] / (p @ learnt)
-                gaps.append(Gap(float(np.log(p @ learnt / (p @ plain))), slope, precision))
+        rates = rate, equation.space.rate[equation.learnt]
+        gaps = [
+            Gap(*littles_gap(equation, clock, steady.probability, rates, jacobian, slopes), weight)
+            for clock, weight in enumerate(self.mean_precisions)
+            if weight
+        ]
         occupied = steady.probability[equation.source] > 1e-3 / self.paths
         return Evaluation(weights, laws, jacobian[occupied], *terms, gaps)
 
@@ -90,7 +105,7 @@ def train(
         likelihood = SteadyLikelihood(equation, problem, closure)
         scored = yield from score(likelihood, prior, settings)
         weights = scored.at.weights.reshape(len(equation.jumps), -1)
-        steady, rate = _solved(equation, (yield likelihood.inputs, weights))
+        steady, rate = solved(equation, (yield likelihood.inputs, weights))
         edge = equation.space.edge_mass(steady.probability, equation.with_learnt(rate))
         if edge.max() <= EDGE_TOLERANCE:
             break
@@ -109,6 +124,6 @@ def spread(fit: Fit, closure: SmoothClosure, quantity: Expr, time: float) -> np.
     equation, marginal = fit.equation, fit.equation.marginal(quantity)
     inputs = closure.inputs(equation, fit.arrays["centres"])
     outputs = closure.linearise(inputs, [*fit.arrays["weights"]])
-    steady, rate = _solved(equation, outputs)
-    slopes = marginal @ _slopes(equation, steady, rate, outputs)[1]
+    steady, rate = solved(equation, outputs)
+    slopes = marginal @ slopes_of(equation, steady, rate, outputs)[1]
     return (slopes @ fit.arrays["root"]).T / (marginal @ steady.probability + 1e-300)

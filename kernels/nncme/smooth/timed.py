@@ -116,7 +116,7 @@ def train(
         closing = closing_of(closure, weights, centres)
         course, firings = course.sufficient(closing, tolerance)
         data = Histograms(course.equation, problem)
-        laws = _laws(course, closing, problem, data)
+        laws = binned_laws(course, closing, problem, data)
         own = likelihood.histograms
         mismatch = np.abs(own.taken_from(data, laws) - scored.at.laws).sum(axis=1).max() / 2
         if mismatch < 2 * tolerance * len(own.parts):
@@ -129,7 +129,7 @@ def train(
         likelihood = TimedLikelihood(rough, rough_firings, problem, closure, centres)
         own = likelihood.histograms
         likelihood.correction = (own.taken_from(data, laws) + _RARE) / (
-            _laws(rough, closing, problem, own) + _RARE
+            binned_laws(rough, closing, problem, own) + _RARE
         )
     p_value = data.p_value(laws, scored.freedom)
     # However slowly the paths forget, their snapshots are worth at least one.
@@ -150,7 +150,7 @@ def train(
     )
 
 
-def _laws(course: Course, closing: Closing, problem: Problem, data: Histograms) -> np.ndarray:
+def binned_laws(course: Course, closing: Closing, problem: Problem, data: Histograms) -> np.ndarray:
     size = data.counts.shape[1]
     return course.run(closing(course.equation), problem.times, data.bins, size).laws[..., 0]
 

@@ -1,0 +1,149 @@
+"""The steps of a shared fit: each point's part, the join of them all, and each row's prediction."""
+
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...kernels.errors import RunError
+from ...kernels.expressions import names
+from ...kernels.multinomial import pearson, worst_of
+from ...kernels.nncme import problem
+from ...kernels.nncme.closures import using
+from ...kernels.nncme.equation import representable
+from ...kernels.nncme.shared.family import Family
+from ...kernels.nncme.shared.regression import WIDTH, regress
+from ...kernels.nncme.shared.sites import Site, site
+from ...sweeps.stages import Failure, Output, Stage, Task
+from ..archives import opened, packed
+from ..distributions import Distributions
+from ..fitting import problem_of, training_targets
+from ..model import Model
+from ..options import time_array
+from ..region import Region
+from ..surrogate import Surrogate
+from . import fit
+from .kind import Settings, in_groups
+from .tables import read_distributions, table
+
+
+@dataclass(frozen=True)
+class Joining:
+    """`values` are the region's parameters at each point that is joined."""
+
+    settings: Settings
+    defaults: Model
+    region: Region
+    values: np.ndarray
+
+
+def _targets(settings: Settings) -> dict[str, Any]:
+    available, steady = fit.available_to(settings) or {}, settings.root.options.times == "steady"
+    return training_targets(settings.model.network, available, settings.options, steady)
+
+
+def _family(settings: Settings) -> Family:
+    times, options = time_array(settings.root.options.times), settings.options
+    targets = [*_targets(settings).values()]
+    network, observed = representable(settings.model.network, targets), sorted(names(*targets))
+    steady_start = fit.start_of(settings) == "steady" and bool(np.isfinite(times[0]))
+    return Family(
+        network, times, steady_start, WIDTH if options.width is None else options.width, observed
+    )
+
+
+def _problem(task: Task) -> problem.Problem:
+    settings, data = task.settings, read_distributions(task.inputs["source"][0])
+    return problem_of(settings.model, data, _targets(settings), fit.start_of(settings), 0)
+
+
+def _surrogates(tasks: list[Task]) -> dict[int, Surrogate]:
+    """By the identity of their records, which the tasks of a batch share."""
+    records = {id(output): output for task in tasks for output in task.inputs.get("shared", ())}
+    return {
+        key: _opened(output.tables["_surrogate"]["file"][0].as_py())
+        for key, output in records.items()
+    }
+
+
+@lru_cache(maxsize=2)
+def _opened(data: bytes) -> Surrogate:
+    return Surrogate.from_bytes(data, "the shared closure's record")
+
+
+def run_sites(tasks: list[Task]) -> list[Output | Failure]:
+    surrogates = _surrogates(tasks)
+
+    def reduce(task: Task) -> Output:
+        near = None
+        with using("smooth"):
+            for shared, earlier in zip(
+                task.inputs.get("shared", ()), task.inputs.get("site", ()), strict=False
+            ):
+                near = surrogates[id(shared)].basis_weights(task.settings.model, _site(earlier))
+            found = site(_family(task.settings), _problem(task), near)
+        return Output({}, {"_site": table({"file": [packed({"format": 1}, vars(found))]})})
+
+    return in_groups(tasks, lambda alone: [reduce(alone[0])])
+
+
+def _site(output: Output) -> Site:
+    with opened(output.tables["_site"]["file"][0].as_py(), "a record", "point", 1) as (_, arrays):
+        return Site(*(arrays[each.name] for each in fields(Site)))
+
+
+def _join(task: Task) -> Output:
+    joining, sites = task.settings, [*map(_site, task.inputs["sites"])]
+    settings, inputs = joining.settings, joining.region.inputs(joining.values)
+    options = settings.options
+    chosen = problem.Settings(penalty=options.penalty, max_steps=options.max_steps)
+    seed = task.seed if options.seed is None else options.seed
+    with using("smooth"):
+        family, regression = regress(_family(settings), inputs, sites, chosen, seed)
+    error, bound = regression.held_out.tolist()
+    facts = {"points": len(sites), "paths": int(sum(each.paths for each in sites))}
+    facts |= {"held_out_hellinger": error, "held_out_bound": bound}
+    trained = inputs, np.array([each.box for each in sites])
+    surrogate = Surrogate(
+        joining.defaults, fit.offers(settings), joining.region, facts, family, regression, trained
+    )
+    metrics = facts | {"losses": regression.losses.tolist()}
+    return Output(metrics, {"_surrogate": table({"file": [surrogate.to_bytes()]})})
+
+
+def run_joins(tasks: list[Task]) -> list[Output | Failure]:
+    return in_groups(tasks, lambda alone: [_join(alone[0])])
+
+
+def prepare_joins(tasks: list[Task]) -> None:
+    fit.prepare([replace(task, settings=task.settings.settings) for task in tasks])
+
+
+def _p_value(laws: Distributions, task: Task) -> float:
+    values, data = [], read_distributions(task.inputs["source"][0])
+    for name in _targets(task.settings):
+        seen, law = data.tally(name).dense(), laws.pmf(name)
+        size = max(seen.shape[1], law.shape[1])
+        seen, law = (np.pad(each, ((0, 0), (0, size - each.shape[1]))) for each in (seen, law))
+        values.append(pearson(seen, law * seen.sum(axis=1, keepdims=True)))
+    return worst_of(np.array(values))
+
+
+def predict(tasks: list[Task]) -> list[Output | Failure]:
+    surrogates = _surrogates(tasks)
+
+    def at(task: Task) -> Output:
+        if "shared" not in task.inputs:
+            raise RunError("no point that shares this closure has samples to train it on.")
+        nncme = surrogates[id(task.inputs["shared"][0])].for_model(task.settings.model)
+        output, trained = fit.output_of(nncme, task), "source" in task.inputs
+        output.metrics["trained_here"] = trained
+        if trained:
+            output.metrics["p_value"] = _p_value(read_distributions(output), task)
+        return output
+
+    return in_groups(tasks, lambda alone: [at(alone[0])])
+
+
+SITE, JOIN = Stage("site", 1, run_sites, fit.prepare), Stage("join", 1, run_joins, prepare_joins)

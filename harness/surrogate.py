@@ -1,0 +1,169 @@
+"""A shared closure as a surrogate: distributions anywhere in its region, with no simulating."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..kernels.errors import InputError
+from ..kernels.expressions import Expr
+from ..kernels.nncme.closures import using
+from ..kernels.nncme.equation import representable
+from ..kernels.nncme.shared.family import Family
+from ..kernels.nncme.shared.queries import Query, as_fit, steady_laws
+from ..kernels.nncme.shared.regression import Regression
+from ..kernels.nncme.shared.sites import Site
+from ..kernels.parser import suggest
+from ..kernels.tally import Tally
+from .archives import opened, packed, read_archive, write_archive
+from .distributions import Distributions
+from .document import Origin
+from .model import Model, build_model
+from .nncme import NNCME
+from .options import as_sum, quantities
+from .region import Region
+
+FORMAT = 1
+_CHUNK = 32
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Surrogate:
+    """`model` has the values of the parameters that a query leaves out."""
+
+    model: Model
+    quantities: Mapping[str, Expr]
+    region: Region
+    diagnostics: Mapping[str, Any]
+    _family: Family
+    _regression: Regression
+    # The inputs of the points that it was trained on, and their boxes of counts.
+    _trained: tuple[np.ndarray, np.ndarray]
+    _boxes: dict[object, Any] = field(default_factory=dict)
+
+    def solve(self, times: Any = None, **parameters: float) -> Distributions:
+        """By default, at the times that it was trained on."""
+        return self.solve_many(times, [parameters])[0]
+
+    def solve_many(
+        self, times: Any, points: Iterable[Mapping[str, float]] | Any
+    ) -> list[Distributions]:
+        """`points` is a DataFrame of parameters, or some dicts. Together they cost less."""
+        listed = points.to_dict("records") if hasattr(points, "to_dict") else list(points)
+        steady = times is None or np.array_equal(times, "steady") or np.array_equal(times, [np.inf])
+        if not (steady and self._family.steady):
+            return [self.at(**point).solve(times) for point in listed]
+        laws = []
+        with using("smooth"):
+            for first in range(0, len(listed), _CHUNK):
+                queries = self._queries(
+                    [self._model(point) for point in listed[first : first + _CHUNK]]
+                )
+                steady_laws(self._family, self._regression.weights, queries, self._boxes)
+                laws += map(self._distributions, queries)
+        return laws
+
+    def at(self, **parameters: float) -> NNCME:
+        """The NN-CME at one point, with its propensities and its uncertainty."""
+        return self.for_model(self._model(parameters))
+
+    def for_model(self, model: Model) -> NNCME:
+        with using("smooth"):
+            fit = as_fit(self._family, self._regression, *self._queries([model]))
+        return NNCME.of(model, self.quantities, fit)
+
+    def basis_weights(self, model: Model, site: Site) -> np.ndarray:
+        return self._regression.basis_weights(
+            self._family, self.region.require([model.parameters])[0], site
+        )
+
+    def _model(self, values: Mapping[str, Any]) -> Model:
+        for name, value in values.items():
+            if name not in self.model.parameters:
+                raise InputError(
+                    f"'{name}' is not one of its parameters. {suggest(name, self.region.names)}"
+                )
+            if not isinstance(value, int | float | np.number):
+                raise InputError(f"give {name} one number. `solve_many` takes several points.")
+        return self.model.with_values({name: float(value) for name, value in values.items()})
+
+    @cached_property
+    def _nearest(self) -> KDTree:
+        return KDTree(np.pad(self._trained[0], ((0, 0), (0, 1))))
+
+    def _queries(self, models: list[Model]) -> list[Query]:
+        inputs = self.region.require([model.parameters for model in models])
+        boxes = self._trained[1][self._nearest.query(np.pad(inputs, ((0, 0), (0, 1))))[1]].tolist()
+        species = self._family.network.species_names
+        return [
+            Query(model.parameters, own, dict(zip(species, box, strict=True)))
+            for model, own, box in zip(models, inputs, boxes, strict=True)
+        ]
+
+    def _distributions(self, query: Query) -> Distributions:
+        counts = query.box.equation.counts
+        laws = {
+            name: np.bincount(counts(expr), query.probability)
+            for name, expr in self.quantities.items()
+        }
+        return Distributions(
+            self._family.times, {(k,): Tally.from_dense(p[None]) for k, p in laws.items()}
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write one file, with the model in it, for `load_surrogate`."""
+        write_archive(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        family, region = (
+            self._family,
+            {each.name: getattr(self.region, each.name) for each in fields(Region)},
+        )
+        header = {
+            "format": FORMAT,
+            "model": {"name": self.model.name} | self.model.to_dict(),
+            "quantities": {name: as_sum(expr) for name, expr in self.quantities.items()},
+            "region": region,
+            "diagnostics": self.diagnostics,
+            "family": [family.steady_start, family.width, family.observed],
+        }
+        arrays = {"times": family.times, "inputs": self._trained[0], "boxes": self._trained[1]}
+        return packed(header, arrays | vars(self._regression))
+
+    @staticmethod
+    def from_bytes(data: bytes, source: str) -> "Surrogate":
+        with opened(data, source, "surrogate", FORMAT) as (header, arrays):
+            region, model = Region(**header["region"]), build_model(header["model"], Origin(source))
+            solved = quantities(model.network, header["quantities"])
+            family = Family(
+                representable(model.network, [*solved.values()]), arrays["times"], *header["family"]
+            )
+            regression = Regression(*(arrays[each.name] for each in fields(Regression)))
+            trained = arrays["inputs"], arrays["boxes"]
+            return Surrogate(
+                model, solved, region, header["diagnostics"], family, regression, trained
+            )
+
+    def __repr__(self) -> str:
+        return f"<surrogate of '{self.model.name}' from {self.diagnostics['points']:,} points: {self.region}>"
+
+
+def load_surrogate(path: str | Path, network: int = 0) -> Surrogate:
+    """Open a file from `Surrogate.save`, or a shared closure in a study's output folder.
+
+    Args:
+        network: Its row in the folder's shared.csv, if the study has several.
+    """
+    if not (path := Path(path).expanduser()).is_dir():
+        return Surrogate.from_bytes(read_archive(path), f"'{path}'")
+    from .folder import Folder
+
+    shared = (folder := Folder(path)).run.get("shared", [])
+    if not 0 <= network < len(shared):
+        raise InputError(f"'{path}' has {len(shared)} shared closures. `share` makes one.")
+    stored = folder.tables(shared[network]["record"])["_surrogate"]
+    return Surrogate.from_bytes(stored["file"][0].as_py(), f"'{path}'")
