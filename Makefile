@@ -13,7 +13,7 @@ demo: install
 
 # The tests build the CUDA kernels, so they need a CuPy even with no GPU.
 test: .venv/installed-dev$(comma)$(or $(EXTRAS),$(if $(filter Linux,$(shell uname)),nvrtc,dev))
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev$(comma)$(or $(EXTRAS),nvrtc)
 	$(BIN)/ruff check .

@@ -30,6 +30,9 @@ def read_axis(entry: Any) -> Axis:
         law = LAWS[name]
         if len(args) != len(law.arguments) or not law.valid(*args):
             raise InputError(f"write {name}({', '.join(law.arguments)}), with {law.rule}.")
+        if name == "uniform":
+            # The commonest law, which is not worth importing SciPy for.
+            return lambda units: args[0] + (args[1] - args[0]) * units
         return lambda units: law.method("ppf", args)(units)
     if name == "loguniform":
         if len(args) != 2 or not 0 < args[0] < args[1]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.ssa.settling import settling_time
 from ..kernels.ssa.workload import expected_events
 from ..sweeps.stages import Step
 from .plan import Job
@@ -61,8 +60,14 @@ def _simulating(settings: Settings, paths: int) -> float:
     options: Any = settings.options
     network, parameters = settings.model.network, settings.model.parameters
     horizon = 0.0 if options.times == "steady" else options.times[-1]
-    if "steady" in (options.times, options.start):
-        horizon += 2 * settling_time(network.at_time_zero(), parameters)
-    events = min(expected_events(network, parameters, horizon), options.max_events)
+    settle = "steady" in (options.times, options.start)
+    events = min(expected_events(network, parameters, horizon, settle), options.max_events)
     each = _SECONDS_AN_EVENT * max(1, len(network.reactions) / 20)
     return 1e-3 + paths * (events + len(options.times) * len(network.species)) * each
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{float(f'{seconds:.2g}'):g} s"

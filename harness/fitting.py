@@ -2,24 +2,21 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..kernels.errors import InputError, RunError
-from ..kernels.expressions import Expr, Name, names
-from ..kernels.network import Network
+from ..kernels.expressions import Expr
 from ..kernels.nncme import closures
-from ..kernels.nncme.equation import representable
 from ..kernels.nncme.problem import Fit, Observation, Problem, Settings
-from ..kernels.parser import suggest
 from .distributions import Distributions, Samples
 from .document import Origin
+from .inference_setup import Setup
 from .inferred import MISFIT
 from .model import Model, ModelLike, load_model
 from .nncme import NNCME, ExactFit, Fitted
 from .options import FitOptions, as_sum
-from .targets import choose_targets
+from .targets import choose_targets, infers, is_plain, solved_quantities, training_targets, uses_gpu
 
 
 def fit(
@@ -88,16 +85,6 @@ def fit(
     return result
 
 
-def infers(options: FitOptions) -> bool:
-    return (
-        bool(options.free or options.guess) or options.closure == "exact" or not _is_plain(options)
-    )
-
-
-def _is_plain(options: FitOptions) -> bool:
-    return options.copies == 1 and options.capture == 1
-
-
 def fit_with_inference(
     model: Model,
     data: Distributions,
@@ -106,10 +93,10 @@ def fit_with_inference(
     options: FitOptions,
 ) -> Fitted:
     """`available` is None for measured counts. The closure is trained once the rates are known."""
-    from .inference import Setup, infer
+    from .inference import infer
 
     targets = choose_targets(model.network, available, data.species, options.observe)
-    model, inference, implied = infer(Setup.of(model, targets, options), data, seed)
+    model, inference, implied = infer(Setup.of(model, targets, options, data.steady), data, seed)
     # A column's own name may mean nothing in the model.
     named = {name if available else as_sum(expr): expr for name, expr in targets.items()}
     if implied is None:
@@ -119,7 +106,7 @@ def fit_with_inference(
             model, named, data.times, np.array(inference.losses), facts, inference, steady_start
         )
     even = all(np.ptp([data.tally(name).dense().sum(axis=1) for name in targets], axis=0) == 0)
-    direct = even and _is_plain(options) and getattr(data, "has_zeros", True)
+    direct = even and is_plain(options) and getattr(data, "has_zeros", True)
     tallies = [(data if direct else implied).tally(name) for name in targets]
     seen = Distributions(data.times, {(name,): t for name, t in zip(named, tallies, strict=True)})
     options = options.model_copy(update={"observe": {name: name for name in named}})
@@ -127,22 +114,6 @@ def fit_with_inference(
     if not isinstance(result, NNCME):
         raise result
     return NNCME.of(model, result.quantities, result._fit, inference)
-
-
-def training_targets(
-    network: Network, available: Mapping[str, Expr], options: FitOptions, steady: bool
-) -> dict[str, Expr]:
-    """The quantities to train on, given those that the data hold."""
-    if steady and network.depends_on_time:
-        raise InputError("the model depends on time, so it has no steady state to train on.")
-    for name in (name for name in options.box or () if name not in network.species_names):
-        raise InputError(f"box: '{name}' is not a species. {suggest(name, network.species_names)}")
-    chosen = choose_targets(network, available, [], options.observe)
-    representable(network, [*chosen.values()])
-    clocked = {delayed.species for delayed in network.delayed}
-    if not options.observe and not network.upstream(names(*chosen.values())) & clocked:
-        raise InputError("the data hold no species that a delay affects. Observe one.")
-    return chosen
 
 
 def fit_batch(
@@ -176,10 +147,6 @@ def problem_of(
     return Problem(model.parameters, data.times, seen, start == "steady" and not data.steady, seed)
 
 
-def uses_gpu(options: Any, steady: bool) -> bool:
-    return options.closure == "paper" and not steady
-
-
 def _torch_device(device: str) -> str:
     import torch
 
@@ -187,12 +154,3 @@ def _torch_device(device: str) -> str:
     if device == "cuda" and not found:
         raise InputError("device 'cuda' cannot be used: torch finds no GPU. Choose device 'cpu'.")
     return "cuda" if found else "cpu"
-
-
-def solved_quantities(
-    network: Network, available: Mapping[str, Expr], targets: Mapping[str, Expr]
-) -> dict[str, Expr]:
-    """What a fit gives distributions of: the species that it keeps, and the data's sums of them."""
-    kept = representable(network, [*targets.values()]).species_names
-    sums = {name: expr for name, expr in available.items() if names(expr) <= {*kept}}
-    return {name: Name(name) for name in kept} | sums | dict(targets)

@@ -1,15 +1,13 @@
 """Estimating a model's parameters from counts: what `fit` does when any are `free`."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..kernels.errors import InputError, RunError
-from ..kernels.expressions import Expr, Name, draws, evaluate, names
+from ..kernels.errors import RunError
+from ..kernels.expressions import evaluate, names
 from ..kernels.inference.engines import Request, engine_for
 from ..kernels.inference.estimation import Estimated, estimate
 from ..kernels.inference.likelihood import Likelihood
@@ -17,79 +15,18 @@ from ..kernels.inference.measurement import Measurement
 from ..kernels.inference.profiles import Cells
 from ..kernels.multinomial import pearson, worst_of
 from ..kernels.network import Parameters
-from ..kernels.parser import parse, suggest
 from ..kernels.tally import Tally
 from ..kernels.threads import one_thread
 from .counts import Counts
 from .distributions import Distributions, Samples
+from .inference_setup import Setup
 from .inferred import Inference
 from .model import Model
-from .options import FitOptions, SimulateOptions
+from .options import SimulateOptions
 from .simulation import simulate_batch
 
-MAX_FREE = 20
 # Paths of the fitted model, to see how the snapshots of untracked paths are correlated.
 _STAND_IN_PATHS = 4000
-
-
-@dataclass(frozen=True)
-class Setup:
-    """An inference as far as it can be checked without data. `model` has the guesses in it."""
-
-    model: Model
-    targets: Mapping[str, Expr]
-    options: FitOptions
-    captures: list[Expr]
-    bounds: dict[str, tuple[float, float]]
-
-    @staticmethod
-    def of(model: Model, targets: Mapping[str, Expr], options: FitOptions) -> "Setup":
-        known = model.parameters
-        for name in (name for name in options.free if name not in known):
-            raise InputError(
-                f"free: '{name}' is not a parameter that is a plain number. {suggest(name, known)}"
-            )
-        for name in options.guess.keys() - options.free.keys():
-            raise InputError(f"guess: '{name}' is not free. {suggest(name, options.free)}")
-        if len(options.free) > MAX_FREE:
-            raise InputError(f"free: more than the limit of {MAX_FREE} parameters.")
-        given = (
-            options.capture
-            if isinstance(options.capture, dict)
-            else dict.fromkeys(targets, options.capture)
-        )
-        for name in given.keys() - targets.keys():
-            raise InputError(f"capture: '{name}' is not observed. {suggest(name, targets)}")
-        captures = [parse(given.get(name, 1.0), known) for name in targets]
-        guesses = {name: parse(text, known) for name, text in options.guess.items()}
-        if any(map(draws, [*captures, *guesses.values()])):
-            raise InputError("capture and guess take numbers or formulas, and no laws.")
-        model = model.with_values({k: float(evaluate(e, known)) for k, e in guesses.items()})
-        bounds = {}
-        for name, ends in options.free.items():
-            low, high = ends or (None, None)
-            low, high = (
-                low or 0.0,
-                min(high or math.inf, 1.0 if Name(name) in captures else math.inf),
-            )
-            if not (low <= (value := model.parameters[name]) <= high and value > 0 and low < high):
-                raise InputError(
-                    f"free: '{name}' must start above 0 and within its bounds, not at {value:g}."
-                )
-            bounds[name] = low, high
-        for capture in captures:
-            Measurement(1, capture, True).chance(model.parameters)
-        return Setup(model, targets, options, captures, bounds)
-
-    def request(self, times: np.ndarray, reach: list[int]) -> Request:
-        network, steady = self.model.network, bool(np.isinf(times[0]))
-        if steady and network.depends_on_time:
-            raise InputError("the model depends on time, and the data have no times. Give `time`.")
-        steady_start = steady or self.options.start == "steady"
-        times = np.zeros(1) if steady else times
-        return Request(
-            network, [*self.targets.values()], times, steady_start, reach, [*self.bounds]
-        )
 
 
 def infer(
@@ -103,7 +40,14 @@ def infer(
         math.ceil((own.shape[1] - 1) / each.chance(model.parameters))
         for own, each in zip(counts, measurements, strict=True)
     ]
-    engine = engine_for(setup.request(data.times, reach), options.closure == "exact")
+    times, steady_start = (
+        np.zeros(1) if data.steady else data.times,
+        data.steady or options.start == "steady",
+    )
+    request = Request(
+        model.network, [*setup.targets.values()], times, steady_start, reach, [*setup.bounds]
+    )
+    engine = engine_for(request, options.closure == "exact")
     likelihood = Likelihood(engine, counts, measurements, model.parameters, setup.bounds)
     number = _cell_count(data, counts)
     tolerance = min(1e-3, 0.2 / math.sqrt(number))

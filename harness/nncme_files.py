@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.nncme.equation import Equation, representable
+from ..kernels.nncme.equation import Equation
 from ..kernels.nncme.problem import Fit
+from ..kernels.requirements import representable
 from .archives import opened, packed, read_archive
 from .document import Origin
 from .inferred import Inference

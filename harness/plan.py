@@ -10,7 +10,7 @@ from ..sweeps.stages import ONE_GPU, Shape, Step, digest, make_step
 from .document import Origin, Place
 from .model import Model
 from .points import Design, Given, Point
-from .stages import KINDS, load_kind
+from .stages import KINDS
 from .stages.kind import PLACEMENT, Kind, Settings
 from .study import Study, is_import_path
 from .study_file import Placement
@@ -134,7 +134,7 @@ class Planner:
             if "stage" not in entry:
                 message += " To give a stage your own name, add `stage:` with its kind."
             raise self.origin.error(place, message)
-        kind = load_kind(kind_name)
+        kind = KINDS[kind_name]
         if kind.needs_model and not self.study.has_models:
             message = "this key is missing. Add `model:` with a built-in name or a path."
             raise self.origin.error(("model",), message)

@@ -170,7 +170,7 @@ class Block:
         if self.entry.table or self.derived or self.constraints:
             return None
         with np.errstate(all="ignore"):
-            ends = {
+            ends: dict[str, Any] = {
                 k: axis(np.array([0.0, 1.0])) for k, axis in self.axes.items() if callable(axis)
             }
         return {k: (float(a), float(b)) for k, (a, b) in ends.items() if abs(a) + abs(b) < 1e18}

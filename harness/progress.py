@@ -10,6 +10,7 @@ from tqdm import tqdm
 from ..tracking.mirror import TITLES
 from ..tracking.status import read_status, write_status
 from ..tracking.store import in_use
+from .estimates import duration
 
 _SHOWN_FAILURES = 5
 
@@ -85,10 +86,3 @@ def status_lines(folder: Path) -> tuple[list[str], int]:
             problem = f" ({mirrored['problem']})" * bool(mirrored["problem"])
             lines.append(f"{title} has {mirrored['done']:,} runs{problem}.")
     return lines, news["failed"]
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{float(f'{seconds:.2g}'):g} s"

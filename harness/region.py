@@ -60,7 +60,7 @@ class Region:
         inputs, inside = self.inputs(self.values(points)), np.zeros(len(points), bool)
         for low, high in (self.inputs(np.array(box)) for box in self.boxes):
             inside |= ((low - _SLACK <= inputs) & (inputs <= high + _SLACK)).all(axis=1)
-        for row in np.flatnonzero(~inside):
+        for row in np.flatnonzero(~inside).tolist():
             if not any(self._in_hull(inputs[row], hull) for hull in self.hulls):
                 asked = ", ".join(f"{name} = {points[row][name]:g}" for name in self.names)
                 raise InputError(f"{asked} is outside the region that was trained: {self}.")

@@ -1,8 +1,10 @@
 """Planning and running the training of a study's shared closures."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..kernels.errors import InputError
 from ..kernels.network import Parameters
@@ -10,7 +12,9 @@ from ..sweeps.stages import Step, digest, make_step
 from .plan import Member, Planner
 from .points import fixed_values
 from .region import Region
-from .runner import Runner
+
+if TYPE_CHECKING:
+    from .runner import Runner
 
 MAX_INPUTS = 12
 

@@ -1,6 +1,6 @@
 """A shared closure as a surrogate: distributions anywhere in its region, with no simulating."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +12,12 @@ from scipy.spatial import KDTree
 from ..kernels.errors import InputError
 from ..kernels.expressions import Expr
 from ..kernels.nncme.closures import using
-from ..kernels.nncme.equation import representable
 from ..kernels.nncme.shared.family import Family
 from ..kernels.nncme.shared.queries import Query, as_fit, steady_laws
 from ..kernels.nncme.shared.regression import Regression
 from ..kernels.nncme.shared.sites import Site
 from ..kernels.parser import suggest
+from ..kernels.requirements import representable
 from ..kernels.tally import Tally
 from .archives import opened, packed, read_archive, write_archive
 from .distributions import Distributions
@@ -49,9 +49,7 @@ class Surrogate:
         """By default, at the times that it was trained on."""
         return self.solve_many(times, [parameters])[0]
 
-    def solve_many(
-        self, times: Any, points: Iterable[Mapping[str, float]] | Any
-    ) -> list[Distributions]:
+    def solve_many(self, times: Any, points: Any) -> list[Distributions]:
         """`points` is a DataFrame of parameters, or some dicts. Together they cost less."""
         listed = points.to_dict("records") if hasattr(points, "to_dict") else list(points)
         steady = times is None or np.array_equal(times, "steady") or np.array_equal(times, [np.inf])
@@ -149,7 +147,7 @@ class Surrogate:
             )
 
     def __repr__(self) -> str:
-        return f"<surrogate of '{self.model.name}' from {self.diagnostics['points']:,} points: {self.region}>"
+        return f"<surrogate of '{self.model.name}' for {self.region}>"
 
 
 def load_surrogate(path: str | Path, network: int = 0) -> Surrogate:

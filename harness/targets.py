@@ -1,12 +1,14 @@
 """Which of the data's histograms a fit uses, and what each is a count of."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from ..kernels.errors import InputError
-from ..kernels.expressions import Expr, names
+from ..kernels.expressions import Expr, Name, names
 from ..kernels.network import Network
 from ..kernels.parser import matching, suggest
-from .options import quantities
+from ..kernels.requirements import representable
+from .options import FitOptions, quantities
 
 
 def choose_targets(
@@ -60,3 +62,42 @@ def _meanings(
     for name in names(*found.values()) - {*species}:
         raise InputError(f"'{name}' is a formula, and only species or their sums can be fitted.")
     return found
+
+
+def training_targets(
+    network: Network, available: Mapping[str, Expr], options: FitOptions, steady: bool
+) -> dict[str, Expr]:
+    """The quantities to train on, given those that the data hold."""
+    if steady and network.depends_on_time:
+        raise InputError("the model depends on time, so it has no steady state to train on.")
+    for name in (name for name in options.box or () if name not in network.species_names):
+        raise InputError(f"box: '{name}' is not a species. {suggest(name, network.species_names)}")
+    chosen = choose_targets(network, available, [], options.observe)
+    representable(network, [*chosen.values()])
+    clocked = {delayed.species for delayed in network.delayed}
+    if not options.observe and not network.upstream(names(*chosen.values())) & clocked:
+        raise InputError("the data hold no species that a delay affects. Observe one.")
+    return chosen
+
+
+def solved_quantities(
+    network: Network, available: Mapping[str, Expr], targets: Mapping[str, Expr]
+) -> dict[str, Expr]:
+    """What a fit gives distributions of: the species that it keeps, and the data's sums of them."""
+    kept = representable(network, [*targets.values()]).species_names
+    sums = {name: expr for name, expr in available.items() if names(expr) <= {*kept}}
+    return {name: Name(name) for name in kept} | sums | dict(targets)
+
+
+def infers(options: FitOptions) -> bool:
+    return (
+        bool(options.free or options.guess) or options.closure == "exact" or not is_plain(options)
+    )
+
+
+def is_plain(options: FitOptions) -> bool:
+    return options.copies == 1 and options.capture == 1
+
+
+def uses_gpu(options: Any, steady: bool) -> bool:
+    return options.closure == "paper" and not steady

@@ -36,7 +36,7 @@ class ShiftedLaw:
     def mean(self) -> float:
         if self.law is None:
             return self.shift
-        return self.shift + self.factor * float(self.law.method("mean", self.arguments)())
+        return self.shift + self.factor * float(self.law.mean(*self.arguments))
 
 
 def as_shifted_law(delay: Expr, parameters: Parameters) -> ShiftedLaw | None:
@@ -95,5 +95,5 @@ def atoms(delay: Expr, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         return np.array([law.shift]), np.ones(1)
     edges = np.unique(np.r_[0.0, np.geomspace(1e-12, 0.1, 1024), np.linspace(0.1, 1, 2048)])
     ages = law.law.method("isf", law.arguments)((edges[1:] + edges[:-1]) / 2)
-    ages *= law.law.method("mean", law.arguments)() / (ages @ np.diff(edges))
+    ages *= law.law.mean(*law.arguments) / (ages @ np.diff(edges))
     return law.shift + law.factor * ages, np.diff(edges)

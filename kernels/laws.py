@@ -1,5 +1,6 @@
 """The probability laws that a model may draw from."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ class Law:
     arguments: tuple[str, ...]
     rule: str
     valid: Callable[..., Any]
+    mean: Callable[..., Any]
     # SciPy's name for the law, and its keyword arguments given ours.
     scipy_name: str
     scipy_arguments: Callable[..., dict[str, Any]]
@@ -36,6 +38,7 @@ LAWS = {
         ("log_mean", "log_deviation"),
         "a positive deviation",
         lambda mean, deviation: deviation > 0,
+        lambda mean, deviation: np.exp(mean + deviation**2 / 2),
         "lognorm",
         lambda mean, deviation: {"s": deviation, "scale": np.exp(mean)},
     ),
@@ -43,16 +46,23 @@ LAWS = {
         ("shape", "scale"),
         "a positive shape and scale",
         lambda shape, scale: shape > 0 and scale > 0,
+        lambda shape, scale: shape * scale,
         "gamma",
         lambda shape, scale: {"a": shape, "scale": scale},
     ),
     "exponential": Law(
-        ("mean",), "a positive mean", lambda mean: mean > 0, "expon", lambda mean: {"scale": mean}
+        ("mean",),
+        "a positive mean",
+        lambda mean: mean > 0,
+        lambda mean: mean,
+        "expon",
+        lambda mean: {"scale": mean},
     ),
     "uniform": Law(
         ("a", "b"),
         "a below b",
         lambda a, b: a < b,
+        lambda a, b: (a + b) / 2,
         "uniform",
         lambda a, b: {"loc": a, "scale": b - a},
     ),
@@ -60,6 +70,7 @@ LAWS = {
         ("shape", "scale"),
         "a positive shape and scale",
         lambda shape, scale: shape > 0 and scale > 0,
+        lambda shape, scale: scale * math.gamma(min(1 + 1 / shape, 170)),
         "weibull_min",
         lambda shape, scale: {"c": shape, "scale": scale},
     ),
@@ -67,6 +78,7 @@ LAWS = {
         ("mean",),
         "a mean of 0 or more",
         lambda mean: mean >= 0,
+        lambda mean: mean,
         "geom",
         lambda mean: {"p": 1 / (1 + mean), "loc": -1},
         lambda z, mean: 1 / (1 + mean * (1 - z)),
@@ -75,6 +87,7 @@ LAWS = {
         ("mean",),
         "a mean of 0 or more",
         lambda mean: mean >= 0,
+        lambda mean: mean,
         "poisson",
         lambda mean: {"mu": mean},
         lambda z, mean: np.exp(mean * (z - 1)),
@@ -83,6 +96,7 @@ LAWS = {
         ("n", "p"),
         "a whole n of 0 or more, and p between 0 and 1",
         lambda n, p: n >= 0 and n == np.floor(n) and 0 <= p <= 1,
+        lambda n, p: n * p,
         "binom",
         lambda n, p: {"n": np.asarray(n, dtype=np.int64), "p": p},
         lambda z, n, p: (1 + p * (z - 1)) ** int(n),

@@ -6,24 +6,11 @@ import numpy as np
 from scipy import special
 from scipy.integrate import solve_ivp
 
-from .errors import InputError, RunError
+from .errors import RunError
 from .expressions import TIME, evaluate
 from .network import Network, Parameters
 
 _LARGEST, _MAX_EVALUATIONS = 1e30, 200_000
-
-
-def require_rate_equations(network: Network) -> None:
-    if (
-        network.delayed
-        or network.events
-        or network.variables
-        or any(r.bursts for r in network.reactions)
-    ):
-        raise InputError(
-            "rate equations cannot have delays, bursts, events or values drawn for each cell. Use "
-            "the `simulate` stage."
-        )
 
 
 def solve_rate_equations(

@@ -18,6 +18,7 @@ from .errors import InputError
 from .expressions import Expr, Name, draws, evaluate, is_discrete_draw
 from .laws import LAWS
 from .network import Network, Parameters, Reaction
+from .requirements import initial_counts
 
 MAX_STATES = 200_000
 MAX_JUMPS = 10**7
@@ -120,23 +121,6 @@ class StateSpace:
             rate=self.rate[jumps],
             channel=self.channel[jumps],
         )
-
-
-def require_master_equation(network: Network) -> None:
-    """Refuse a network whose counts alone do not say what happens next, clocks aside."""
-    if network.events:
-        raise InputError("the model has events, which a master equation here cannot represent.")
-    if network.variables or any(draws(count) for _, count in network.species):
-        raise InputError(
-            "the model draws parameters or initial counts for each cell, which a master equation "
-            "here cannot represent."
-        )
-    if network.depends_on_time:
-        raise InputError("the model's rates depend on time, which is not supported here.")
-
-
-def initial_counts(network: Network, parameters: Parameters) -> dict[str, int]:
-    return {name: int(evaluate(count, parameters)) for name, count in network.species}
 
 
 def explore(network: Network, parameters: Parameters, limits: Mapping[str, int]) -> StateSpace:

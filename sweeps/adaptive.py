@@ -1,5 +1,7 @@
 """Choosing points where a yes-or-no answer is least certain."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -17,7 +19,7 @@ def least_certain(
     """
     doubt = np.full(len(pool), _LEAST_DOUBT)
     if len(known):
-        neighbours = list(range(1, min(2 * pool.shape[1] + 1, len(known)) + 1))
+        neighbours: Any = list(range(1, min(2 * pool.shape[1] + 1, len(known)) + 1))
         distance, nearest = KDTree(known).query(pool, neighbours)
         chance = np.average(chances[nearest], axis=1, weights=1 / (distance**2 + 1e-12))
         doubt += 4 * chance * (1 - chance)

@@ -8,8 +8,8 @@ from scipy import integrate
 from delaysweep.harness import load_model
 from delaysweep.harness.identification.candidates import build_library
 from delaysweep.harness.identification.measurements import prepare
-from delaysweep.harness.identification.options import IdentifyOptions
-from delaysweep.harness.identification.synthetic import TimecourseOptions, synthetic
+from delaysweep.harness.identification.options import IdentifyOptions, TimecourseOptions
+from delaysweep.harness.identification.synthetic import synthetic
 from delaysweep.harness.table_files import read_table
 from delaysweep.kernels.horseshoe import checking, sampling
 from delaysweep.kernels.horseshoe.fitting import fit_network, linearise

@@ -10,7 +10,7 @@ from torchdiffeq import odeint
 from delaysweep.harness import load_model, simulate
 from delaysweep.kernels.expressions import Name
 from delaysweep.kernels.nncme.course import Course, untrained
-from delaysweep.kernels.nncme.equation import Equation, representable
+from delaysweep.kernels.nncme.equation import Equation
 from delaysweep.kernels.nncme.histograms import Histograms
 from delaysweep.kernels.nncme.paper import steady, timed
 from delaysweep.kernels.nncme.paper.adam import SquaredError
@@ -19,6 +19,7 @@ from delaysweep.kernels.nncme.problem import Observation, Problem
 from delaysweep.kernels.nncme.smooth.closure import SmoothClosure
 from delaysweep.kernels.nncme.smooth.steady import SteadyLikelihood
 from delaysweep.kernels.nncme.smooth.timed import CONTEXTS, TimedLikelihood, closing_of
+from delaysweep.kernels.requirements import representable
 from delaysweep.kernels.transient.propagator import Jumps, advance
 
 RACE = model(

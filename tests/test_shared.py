@@ -181,3 +181,20 @@ def test_adaptive_sharing_is_the_same_on_ray_and_after_an_interruption(tmp_path)
 def test_the_boundary_study_is_valid(capsys):
     assert main(["check", "bimodality-boundary"]) == 0
     assert "fit " in capsys.readouterr().out
+
+
+def test_feedback_through_a_hidden_product(tmp_path):
+    vary = {"tau": "uniform(3, 6)"}
+    design = [
+        {"sample": "sobol", "points": 6, "vary": vary},
+        {"sample": "random", "points": 2, "vary": vary, "skip": "simulate"},
+    ]
+    stages = {
+        "simulate": {"times": "steady"},
+        "fit": {"share": True, "observe": ["X"]},
+        "accuracy": {"species": "X", "reference_paths": 200_000},
+    }
+    results = run(study := {"model": "oscillator", "design": design, "stages": stages}, tmp_path)
+    assert results["accuracy.hellinger"][6:].max() < results["accuracy.hellinger_histogram"].min()
+    with pytest.raises(InputError, match="Observe X"):
+        run(study, tmp_path, set={"fit.observe": ["Y"]})

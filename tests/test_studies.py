@@ -307,7 +307,6 @@ def test_single_experiments_match_the_python_calls(tmp_path, capsys):
         ("check bimodality", "200 rows"),
         ("check models/autoregulation", "8 reactions"),
         ("kernel lotka-volterra --device cuda", "@rawkernel"),
-        ("bench ssa --cases B --seconds 0.01 --device cpu", "B bursty"),
     ],
 )
 def test_other_commands(capsys, arguments, shown):

@@ -10,10 +10,12 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 _NUMERICAL = ("numpy", "scipy", "numba", "torch", "nutpie")
-_OTHERS = ("ray", "mlflow", "optuna", "pandas", "cupy-cuda12x", "cupy-cuda13x")
+REQUIRED = ("delaysweep", *_NUMERICAL, "ray", "mlflow", "optuna", "pandas")
 
 
-def versions(names: tuple[str, ...] = ("delaysweep", *_NUMERICAL, *_OTHERS)) -> dict[str, str]:
+def versions(
+    names: tuple[str, ...] = (*REQUIRED, "cupy-cuda12x", "cupy-cuda13x"),
+) -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in names:
         with suppress(PackageNotFoundError):

@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 from importlib import import_module
+from pathlib import Path
 from typing import NamedTuple
 
-SUITES = ("ssa", "nncme", "identify", "sweep")
+from ..arguments import SUITES
 
 
 class Measured(NamedTuple):
@@ -15,5 +16,13 @@ class Measured(NamedTuple):
 
 
 def bench_command(args: Namespace) -> None:
-    for each in import_module(f".{args.suite}", __package__).measure(args):
-        print(f"{each.label:58}{each.value:10.3g} {each.unit:9}{each.remark}".rstrip(), flush=True)
+    from .records import keeping
+
+    with keeping(Path(args.out or "results/bench")) as figures:
+        for suite in [args.suite] if args.suite else SUITES:
+            for each in import_module(f".{suite}", __package__).measure(args):
+                print(
+                    f"{each.label:58}{each.value:10.3g} {each.unit:3}{each.remark}".rstrip(),
+                    flush=True,
+                )
+                figures.append((suite, each))

@@ -16,9 +16,9 @@ from ...kernels.horseshoe.search import Search
 from ..document import find_file, read_yaml
 from ..identification.call import identify
 from ..identification.measurements import prepare
-from ..identification.options import IdentifyOptions
+from ..identification.options import IdentifyOptions, TimecourseOptions
 from ..identification.recovery import recovery
-from ..identification.synthetic import TimecourseOptions, synthetic
+from ..identification.synthetic import synthetic
 from ..model import Model, load_model
 from ..table_files import read_table
 from . import Measured

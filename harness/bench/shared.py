@@ -48,8 +48,8 @@ def scores(results: Any) -> dict[str, float]:
 
 def measure(args: Namespace) -> Iterator[Measured]:
     with tempfile.TemporaryDirectory() as name:
+        seeds, runs = range(1, 1 + (args.sets or 5)), list[Any]()
         for sample, points in _DESIGNS:
-            seeds = range(1, 1 + (args.sets or 5))
             runs = [
                 run_study(study(sample, points, s), Path(name, str(s)), progress=False)
                 for s in seeds
@@ -65,7 +65,7 @@ def measure(args: Namespace) -> Iterator[Measured]:
             )
 
         surrogate = load_surrogate(Path(name, str(seeds[-1])))
-        asked = runs[-1].query("block > 1")[["sigma_on", "sigma_off", "tau"]]
+        asked: Any = runs[-1].query("block > 1")[["sigma_on", "sigma_off", "tau"]]
         began = time.perf_counter()
         surrogate.solve_many("steady", asked)
         query, seconds = (time.perf_counter() - began) / len(asked), []

@@ -122,3 +122,8 @@ def build_library(
         raise InputError("library: no reactions are left to choose from.")
     labels, sides = zip(*kept, strict=True)
     return Library(tuple(species), labels, sides), tuple(rate for *_, rate in known)
+
+
+def declared_species(options: IdentifyOptions) -> list[str]:
+    listed = () if isinstance(options.library, str) else options.library
+    return mentioned([*options.species, *listed, *options.known])

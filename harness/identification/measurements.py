@@ -12,7 +12,7 @@ from ...kernels.horseshoe.problem import Beliefs, Courses, Problem
 from ...kernels.parser import KEYWORDS, NAME, matching, suggest
 from ..equations import parse_side
 from ..table_files import Table
-from .candidates import build_library, mentioned
+from .candidates import build_library, declared_species, mentioned
 from .options import IdentifyOptions
 
 MAX_ROWS, MAX_TRAJECTORIES, MAX_SPECIES, MAX_CELLS = 20_000, 200, 30, 5 * 10**7
@@ -76,11 +76,6 @@ def _time_column(table: Table, options: IdentifyOptions) -> str:
             "with the option `time`."
         )
     return column
-
-
-def declared_species(options: IdentifyOptions) -> list[str]:
-    listed = () if isinstance(options.library, str) else options.library
-    return mentioned([*options.species, *listed, *options.known])
 
 
 def _meanings(

@@ -1,12 +1,12 @@
 """The options of `identify`, which are also those of its stage."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from ..document import Schema
 from ..model_file import Value
-from ..options import Observe, Seed, Whole
+from ..options import MAX_SNAPSHOTS, Observe, Seed, Times, Whole
 
 Positive = Annotated[float, Field(gt=0)]
 Noise = Literal["lognormal", "normal", "poisson"]
@@ -85,3 +85,26 @@ class IdentifyOptions(Schema):
     chains: Annotated[Whole, Field(ge=2, le=64)] = 4
     draws: Annotated[Whole, Field(ge=50, le=20_000)] = 500
     seed: Seed | None = None
+
+
+class TimecourseOptions(Schema):
+    """`starts` is a law from which every species' first amount is drawn, for each trajectory."""
+
+    times: Times | None = None
+    dt: Positive | None = None
+    end: Positive | None = None
+    observe: Observe = None
+    noise: Noise = "lognormal"
+    sigma: Annotated[float, Field(ge=0)] = 0.1
+    trajectories: Annotated[Whole, Field(ge=1, le=200)] = 1
+    starts: str | None = None
+    seed: Seed | None = None
+
+    @model_validator(mode="after")
+    def _has_times(self) -> Self:
+        spaced = self.dt and self.end and self.end / self.dt < MAX_SNAPSHOTS and not self.times
+        if not spaced and (self.times in (None, "steady") or self.dt or self.end):
+            raise ValueError(
+                "give finite `times`, or `dt` and `end` for 0, dt, 2 dt, ... below end."
+            )
+        return self

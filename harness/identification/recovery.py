@@ -4,28 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.errors import InputError
-from ...kernels.expressions import evaluate, names
 from ..equations import parse_equation
 from ..model import Model
 from .candidates import identity, mentioned
+from .checks import true_rates
 from .found import Identified
-
-
-def true_rates(model: Model) -> dict[Any, float]:
-    network, rates = model.network, {}
-    plain = all(
-        r.mass_action and not r.bursts and not names(r.rate) & network.changing
-        for r in network.reactions
-    )
-    if network.delayed or not plain:
-        raise InputError(
-            "recovery needs a model of mass-action reactions alone, at constant rates."
-        )
-    for reaction in network.reactions:
-        key = identity((reaction.reactants, reaction.products))
-        rates[key] = rates.get(key, 0.0) + float(evaluate(reaction.rate, model.parameters))
-    return {key: rate for key, rate in rates.items() if rate > 0 and key[0] != key[1]}
 
 
 def recovery(found: Identified, model: Model) -> dict[str, Any]:

@@ -1,56 +1,18 @@
 """Noisy time courses of a model's rate equations."""
 
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
 
-from ...kernels.errors import InputError, RunError
-from ...kernels.expressions import Expr, draws, evaluate, substitute
-from ...kernels.rate_equations import require_rate_equations, solve_rate_equations
-from ...kernels.state_space import initial_counts
+from ...kernels.errors import RunError
+from ...kernels.expressions import evaluate, substitute
+from ...kernels.rate_equations import solve_rate_equations
+from ...kernels.requirements import initial_counts
 from ..axes import read_axis
-from ..document import Schema
 from ..model import Model
-from ..options import MAX_SNAPSHOTS, Observe, Seed, Times, Whole, quantities
-from .options import Noise, Positive
-
-
-class TimecourseOptions(Schema):
-    """`starts` is a law from which every species' first amount is drawn, for each trajectory."""
-
-    times: Times | None = None
-    dt: Positive | None = None
-    end: Positive | None = None
-    observe: Observe = None
-    noise: Noise = "lognormal"
-    sigma: Annotated[float, Field(ge=0)] = 0.1
-    trajectories: Annotated[Whole, Field(ge=1, le=200)] = 1
-    starts: str | None = None
-    seed: Seed | None = None
-
-    @model_validator(mode="after")
-    def _has_times(self) -> Self:
-        spaced = self.dt and self.end and self.end / self.dt < MAX_SNAPSHOTS and not self.times
-        if not spaced and (self.times in (None, "steady") or self.dt or self.end):
-            raise ValueError(
-                "give finite `times`, or `dt` and `end` for 0, dt, 2 dt, ... below end."
-            )
-        return self
-
-
-def measured(model: Model, options: TimecourseOptions) -> dict[str, Expr]:
-    """The columns, if the options suit the model."""
-    require_rate_equations(model.network)
-    if any(draws(count) for _, count in model.network.species):
-        raise InputError("rate equations need one initial state. Draw others with `starts`.")
-    if options.starts and not callable(read_axis(options.starts)):
-        raise InputError('starts: write a law, such as "loguniform(0.5, 20)".')
-    columns = quantities(model.network, options.observe or {name: name for name in model.species})
-    for name in {"time", "trajectory"} & columns.keys():
-        raise InputError(f"a column cannot be named '{name}'. Rename it with `observe`.")
-    return columns
+from .checks import measured
+from .options import TimecourseOptions
 
 
 def synthetic(

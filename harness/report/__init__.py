@@ -22,7 +22,7 @@ from .learning import propensity_figure, training_figure
 from .maps import map_figure
 from .networks import bands_figure, network_figure, pairs_figure, rates_figure, recovery_figure
 from .shapes import courses_figure, shapes_figure, snapshots_figure
-from .style import STYLE
+from .style import STYLE, Drawn
 from .trends import plots_figure, trends_figure
 from .trials import history_figure, importance_figure, pareto_figure
 
@@ -67,7 +67,7 @@ def write_report(folder: Folder) -> None:
                 # The layout has been worked out once, which takes longer than drawing.
                 drawn.figure.set_layout_engine("none")
                 _save(drawn.figure, directory / f"{name}.svg")
-                figures.append({"drawn": drawn, "png": base64.b64encode(png).decode()})
+                figures.append(embedded(drawn, png))
     (folder.path / folder.TRADEOFFS).unlink(missing_ok=True)
     if (table := tradeoffs(folder)) is not None:
         write_csv(folder.path / folder.TRADEOFFS, table)
@@ -84,6 +84,10 @@ def write_report(folder: Folder) -> None:
         study=(folder.path / folder.STUDY).read_text(encoding="utf-8"),
     )
     write_text(folder.path / "report.html", page)
+
+
+def embedded(drawn: Drawn, png: bytes | None = None) -> dict[str, Any]:
+    return {"drawn": drawn, "png": base64.b64encode(png or as_bytes(drawn.figure, "png")).decode()}
 
 
 def render(template: str, **values: Any) -> str:

@@ -1,6 +1,5 @@
 """Several output folders side by side."""
 
-import base64
 import os
 from collections.abc import Mapping
 from itertools import cycle
@@ -13,7 +12,7 @@ import pandas as pd
 
 from ..findings import sentences
 from ..folder import Folder
-from . import as_bytes, render
+from . import embedded, render
 from .style import STYLE, Drawn, literal, panels, scale_of, shared_legend
 
 _BOOKKEEPING = ("seed", "record")
@@ -52,9 +51,7 @@ def compare(paths: list[Path]) -> tuple[str, list[str]]:
     tables = {"What differs": (_differences(folders), ""), "Means": (cells, note)}
     with matplotlib.rc_context(STYLE):
         drawn = [each for each in (_cost_figure(values), _spread_figure(values, shared)) if each]
-        figures = [
-            {"drawn": d, "png": base64.b64encode(as_bytes(d.figure, "png")).decode()} for d in drawn
-        ]
+        figures = [*map(embedded, drawn)]
     findings = {name: sentences(folder) for name, folder in folders.items()}
     return render(
         "comparison", summary=summary, tables=tables, figures=figures, findings=findings

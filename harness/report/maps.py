@@ -1,20 +1,14 @@
 """Where distributions are bimodal, for each block that varies two numbers."""
 
 import textwrap
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.tri import Triangulation
-from scipy import ndimage
 
 from ...kernels.errors import InputError
-from ...kernels.exact.promoter import promoter_law, recognise
-from ...kernels.expressions import draws, evaluate
-from ...kernels.modes import find_modes
+from ...kernels.expressions import evaluate
 from ...kernels.parser import parse
-from ...kernels.state_space import require_master_equation
-from ...kernels.threads import one_thread
 from ..folder import Folder
 from ..model import Model
 from ..plan import column_name
@@ -22,17 +16,16 @@ from ..points import fixed_values
 from .style import (
     BLUE,
     PALE_BLUE,
-    PALE_GREEN,
     PALE_ORANGE,
     VERMILION,
     Drawn,
+    along,
     literal,
     panels,
     scale_of,
     shared_legend,
 )
 
-_COARSE, _REFINEMENTS = 13, 3
 _MAX_PANELS, _DENSE = 12, 200
 _DASHES = ["-", "--", ":", "-."]
 
@@ -74,7 +67,9 @@ def map_figure(folder: Folder) -> Drawn | None:
         ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
         if model := _model_on_plane(folder, block, rows, keys):
             if not dense:
-                _draw_exact_region(ax, folder, stage, rows, model, keys)
+                from .exact_region import draw_exact_region
+
+                draw_exact_region(ax, folder, stage, rows, model, keys)
             _draw_curves(ax, folder, model, keys)
     shared_legend(figure, 3)
     caption = (
@@ -156,83 +151,13 @@ def _model_on_plane(folder: Folder, block: int, rows: Any, keys: list[str]) -> M
     return model if set(keys) <= model.parameters.keys() else None
 
 
-def _along(ax: Any, axis: str, count: int) -> np.ndarray:
-    spaced = np.geomspace if getattr(ax, f"get_{axis}scale")() == "log" else np.linspace
-    low, high = getattr(ax, f"get_{axis}lim")()
-    return spaced(low, high, count)
-
-
-def _draw_exact_region(
-    ax: Any, folder: Folder, stage: str, rows: Any, model: Model, keys: list[str]
-) -> None:
-    """Only for the laws that take about a millisecond, as it needs a thousand of them."""
-    times = (
-        folder.tidy("by_time", rows["point"].tolist())
-        .query("stage == @stage")
-        .groupby("point")["time"]
-        .max()
-    )
-    species = rows[f"{stage}.species"].unique()
-    starts = [
-        entry.get("start")
-        for block in (folder.study.file, *folder.study.file.design)
-        for entry in block.stages.values()
-    ]
-    varied_start = any(column.endswith(".start") for column in rows)
-    if times.nunique() != 1 or len(species) != 1 or "steady" in starts or varied_start:
-        return
-    try:
-        require_master_equation(model.network)
-        structure = recognise(model.network, species[0])
-    except InputError:
-        return
-    if structure.decay_rates or any(map(draws, structure.delays)):
-        return
-    size = (_COARSE - 1) * 2**_REFINEMENTS + 1
-    xs, ys = _along(ax, "x", size), _along(ax, "y", size)
-
-    def is_bimodal(row: int, column: int) -> bool:
-        try:
-            parameters = model.with_values({keys[0]: xs[column], keys[1]: ys[row]}).parameters
-            return (
-                len(find_modes(promoter_law(structure, parameters, times.to_numpy()[:1])[0])) == 2
-            )
-        except InputError:
-            return False
-
-    with one_thread():
-        region = _refined(is_bimodal, size)
-    ax.contourf(xs, ys, ndimage.gaussian_filter(region * 1.0, 0.6), [0.5, 2], colors=[PALE_GREEN])
-    ax.fill([], [], color=PALE_GREEN, label="bimodal by the exact law")
-
-
-def _refined(inside: Callable[[int, int], bool], size: int) -> np.ndarray:
-    """A region on a grid, evaluated coarsely and then along its edge, however far that leads."""
-    known: dict[tuple[int, int], bool] = {}
-    step = 2**_REFINEMENTS
-    region = np.zeros((size, size), bool)[::step, ::step]
-    wanted = np.ones_like(region)
-    while True:
-        fresh = [(r, c) for r, c in np.argwhere(wanted) if (r * step, c * step) not in known]
-        for row, column in fresh:
-            region[row, column] = known[row * step, column * step] = inside(
-                row * step, column * step
-            )
-        if not fresh:
-            if step == 1:
-                return region
-            step //= 2
-            region = region.repeat(2, axis=0).repeat(2, axis=1)[:-1, :-1]
-        wanted = ndimage.binary_dilation(region) != ndimage.binary_erosion(region, border_value=1)
-
-
 def _draw_curves(ax: Any, folder: Folder, model: Model, keys: list[str]) -> None:
     for index, curve in enumerate(folder.study.file.report.curves):
         if curve.parameter not in keys or curve.model not in (None, model.name):
             continue
         upright = curve.parameter == keys[1]
-        along = _along(ax, "x" if upright else "y", 400)
-        values = model.parameter_values({keys[0] if upright else keys[1]: along})
+        places = along(ax, "x" if upright else "y", 400)
+        values = model.parameter_values({keys[0] if upright else keys[1]: places})
         numbers = {name: value for name, value in values.items() if not isinstance(value, str)}
         try:
             value, where = (
@@ -241,9 +166,9 @@ def _draw_curves(ax: Any, folder: Folder, model: Model, keys: list[str]) -> None
         except InputError:
             # It is written for another block's model.
             continue
-        line = np.where(where, value + 0 * along, np.nan)
+        line = np.where(where, value + 0 * places, np.nan)
         ax.plot(
-            *((along, line) if upright else (line, along)),
+            *((places, line) if upright else (line, places)),
             _DASHES[index % 4],
             color="black",
             linewidth=1,

@@ -65,3 +65,9 @@ def scale_of(values: Any) -> Any:
         return "linear"
     low, high, middle = values.min(), values.max(), np.median(values)
     return "log" if low > 0 and high > 8 * low and middle < 0.35 * (low + high) else "linear"
+
+
+def along(ax: Any, axis: str, count: int) -> np.ndarray:
+    spaced = np.geomspace if getattr(ax, f"get_{axis}scale")() == "log" else np.linspace
+    low, high = getattr(ax, f"get_{axis}lim")()
+    return spaced(low, high, count)

@@ -1,29 +1,25 @@
 """The `accuracy` stage: Hellinger distances to the exact law, or else to a larger simulation."""
 
 import time
-from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from ...kernels import smoothing
 from ...kernels.distances import hellinger, sampling_hellinger
-from ...kernels.errors import InputError, RunError
-from ...kernels.expressions import Expr
+from ...kernels.errors import RunError
 from ...kernels.tally import Tally
 from ...kernels.threads import one_thread
-from ...sweeps.stages import Failure, Output, Stage, Task
+from ...sweeps.stages import Failure, Output, Task
 from ..distributions import Distributions
-from ..options import AccuracyOptions
 from ..simulation import simulate_batch
-from .fit import prepare, source_nncme
-from .kind import Kind, Settings, in_groups
+from .fit import prepare as prepare
+from .fit import source_nncme
+from .kind import in_groups
+from .offers import chosen_species, chosen_times
 from .scoring import (
-    chosen_species,
-    chosen_times,
     exact_law,
     observing,
-    offers,
     rows,
     source_laws,
     stored_laws,
@@ -31,14 +27,6 @@ from .scoring import (
 from .tables import by_time, table
 
 _REFERENCE_FACTOR = 100
-
-
-def _offers(settings: Settings) -> Mapping[str, Expr]:
-    if settings.measured:
-        raise InputError(
-            "measured counts have no known law to score against. The fit tests itself."
-        )
-    return offers(settings)
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
@@ -108,6 +96,3 @@ def _simulated(task: Task, species: str, times: np.ndarray, paths: int, seed: in
     if isinstance(result, RunError):
         raise result
     return rows(result.tally(species))
-
-
-ACCURACY = Kind(Stage("accuracy", 2, run, prepare), AccuracyOptions, ("fit", "simulate"), _offers)

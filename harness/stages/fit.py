@@ -1,83 +1,24 @@
 """The `fit` stage."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ...kernels.errors import InputError, RunError
-from ...kernels.expressions import Expr, Name
-from ...kernels.inference.engines import engine_for
-from ...kernels.nncme.equation import representable
-from ...kernels.nncme.problem import require_no_clocks
+from ...kernels.expressions import Name
 from ...kernels.tally import Tally
-from ...sweeps.stages import Failure, Output, Stage, Task
+from ...sweeps.stages import Failure, Output, Task
 from ..distributions import Distributions
-from ..fitting import (
-    fit_batch,
-    fit_with_inference,
-    infers,
-    solved_quantities,
-    training_targets,
-    uses_gpu,
-)
+from ..fitting import fit_batch, fit_with_inference
 from ..model import load_model
 from ..nncme import Fitted
 from ..nncme_files import from_bytes, to_bytes
-from ..options import FitOptions, FitStageOptions, as_sum, time_array
-from ..targets import choose_targets
-from .kind import Kind, Settings, in_groups, same_work, seed_of
+from ..options import FitOptions
+from .kind import Settings, in_groups, same_work, seed_of
+from .offers import available_to, is_inference, is_steady, stack_of, start_of
 from .tables import describe, read_distributions, table
-
-
-def available_to(settings: Settings) -> Mapping[str, Expr] | None:
-    """None for measured counts."""
-    assert settings.source
-    return None if settings.measured else settings.source.kind.offers(settings.source)
-
-
-def _steady(settings: Settings) -> bool:
-    return settings.root.options.times == "steady"
-
-
-def start_of(settings: Settings) -> str:
-    return settings.options.start or getattr(settings.root.options, "start", "initial")
-
-
-def _infers(settings: Settings) -> bool:
-    return settings.measured or infers(settings.options)
-
-
-def offers(settings: Settings) -> Mapping[str, Expr]:
-    network, available, options = settings.model.network, available_to(settings), settings.options
-    if options.share and (_infers(settings) or options.closure != "smooth" or options.box):
-        raise InputError(
-            "share: only the smooth closure, on simulated samples and with no `free` or `box`, is "
-            "shared."
-        )
-    if _infers(settings):
-        from ..inference import Setup
-
-        columns = settings.root.options.counts.species if settings.measured else []
-        targets = choose_targets(network, available, columns, options.observe)
-        times = time_array(settings.root.options.times)
-        request = Setup.of(settings.model, targets, options).request(times, [0] * len(targets))
-        engine_for(request, options.closure == "exact")
-        return {name if available else as_sum(expr): expr for name, expr in targets.items()}
-    assert available is not None
-    targets = training_targets(network, available, options, _steady(settings))
-    if not _steady(settings) and start_of(settings) == "initial":
-        require_no_clocks(representable(network, [*targets.values()]), settings.model.parameters)
-    return solved_quantities(network, available, targets)
-
-
-def _stack(settings: Settings) -> Hashable:
-    """The paper closure trains together on any numbers of paths."""
-    if settings.options.closure != "paper" or _infers(settings):
-        return None
-    sampled = settings.root.options.model_dump_json(exclude={"seed", "paths"})
-    return settings.model.network, settings.options.model_dump_json(exclude={"seed"}), sampled
 
 
 def prepare(tasks: list[Task]) -> None:
@@ -86,7 +27,7 @@ def prepare(tasks: list[Task]) -> None:
         for settings in (task.settings, task.settings.source):
             if settings.kind.stage.kind == "fit":
                 closure = settings.options.closure if settings.model.network.delayed else "exact"
-                _warm_up(closure, _steady(settings), _infers(settings))
+                _warm_up(closure, is_steady(settings), is_inference(settings))
 
 
 @cache
@@ -110,7 +51,7 @@ def run(tasks: list[Task]) -> list[Output | Failure]:
         return [next(results[not task.settings.options.share]) for task in tasks]
 
     def alike(settings: Settings) -> Hashable:
-        return id(settings) if _infers(settings) else _stack(settings) or same_work(settings)
+        return id(settings) if is_inference(settings) else stack_of(settings) or same_work(settings)
 
     return in_groups(tasks, _run_alike, alike)
 
@@ -127,7 +68,7 @@ def _run_alike(tasks: list[Task]) -> list[Output | InputError | RunError]:
     changes = {"device": "auto" if first.options.device == "cuda" else "cpu"}
     changes["start"] = start_of(first)
     options, available = first.options.model_copy(update=changes), available_to(first)
-    if _infers(first):
+    if is_inference(first):
         fits = [fit_with_inference(first.model, data[0], available, seeds[0], options)]
     else:
         fits = fit_batch(
@@ -174,14 +115,3 @@ def source_nncme(task: Task) -> Fitted | None:
     if (stored := task.inputs["source"][0].tables.get("_nncme")) is None:
         return None
     return from_bytes(stored["file"][0].as_py(), "the fit's record", task.settings.source.model)
-
-
-FIT = Kind(
-    Stage("fit", 2, run, prepare),
-    FitStageOptions,
-    ("simulate", "read"),
-    offers,
-    on_gpu=lambda settings: uses_gpu(settings.options, _steady(settings)),
-    stack=_stack,
-    takes_model=True,
-)

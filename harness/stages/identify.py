@@ -1,66 +1,19 @@
 """The `identify` and `recovery` stages."""
 
-from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...kernels.errors import InputError
-from ...kernels.expressions import Expr
-from ...kernels.state_space import initial_counts, require_master_equation
-from ...sweeps.stages import Failure, Output, Stage, Task
-from ..document import Schema
+from ...sweeps.stages import Failure, Output, Task
 from ..identification import measurements
-from ..identification.candidates import build_library, with_library_read
+from ..identification.checks import completed_options
 from ..identification.options import IdentifyOptions
 from ..identification.posterior import solve
 from ..identification.records import from_tables, to_tables
-from ..identification.recovery import recovery, true_rates
+from ..identification.recovery import recovery
 from ..table_files import Table, read_table
-from .kind import Kind, Settings, in_groups, seed_of
-
-
-def _options(settings: Settings, starts: Any = None) -> IdentifyOptions:
-    """With what a simulated source says of its own data filled in."""
-    assert settings.source
-    options, source, kind = (
-        settings.options,
-        settings.source.options,
-        settings.source.kind.stage.kind,
-    )
-    if options.sigma == "given" and kind != "timecourse":
-        raise InputError("sigma: `given` needs a timecourse stage. Write the value.")
-    if options.initial == "given" and (kind == "read" or getattr(source, "start", "") == "steady"):
-        raise InputError("initial: `given` needs data made from the model's initial state.")
-    if kind == "read":
-        return options
-    model, columns = settings.source.model, settings.source.kind.offers(settings.source)
-    sums = source.observe or {name: name for name in columns if name in model.species}
-    changes = {"observe": options.observe or sums, "species": options.species or model.species}
-    changes["noise"] = options.noise or getattr(source, "noise", "normal")
-    if options.sigma == "given":
-        changes["sigma"] = source.sigma if changes["noise"] != "poisson" and source.sigma else None
-    if options.initial == "given":
-        require_master_equation(model.network)
-        state = {
-            name: float(n) for name, n in initial_counts(model.network, model.parameters).items()
-        }
-        changes["initial"] = tuple(starts.to_pylist()) if starts else state
-    return options.model_copy(update=changes)
-
-
-def offers(settings: Settings) -> Mapping[str, Expr]:
-    assert settings.source
-    options, source = _options(settings), settings.source.options
-    if settings.source.kind.stage.kind == "read":
-        measurements.prepare(source.table, options)
-    elif source.times == "steady":
-        raise InputError("identify needs snapshots in time, not the steady state.")
-    else:
-        build_library(options, measurements.declared_species(options))
-    return {}
+from .kind import in_groups, seed_of
 
 
 def _table(task: Task) -> Table:
@@ -91,7 +44,7 @@ def run(tasks: list[Task]) -> list[Output | Failure]:
 
 
 def _identify(task: Task) -> Output:
-    options = _options(task.settings, task.inputs["source"][0].tables.get("_starts"))
+    options = completed_options(task.settings, task.inputs["source"][0].tables.get("_starts"))
     found = solve(measurements.prepare(_table(task), options), options, seed := seed_of(task))
     best = found.networks[0]
     metrics = {"seed": seed, "network": "; ".join(best.rates), "reactions": len(best.rates)}
@@ -100,30 +53,8 @@ def _identify(task: Task) -> Output:
     return Output(metrics | found.diagnostics | sampler, to_tables(found))
 
 
-def _recovery_offers(settings: Settings) -> Mapping[str, Expr]:
-    true_rates(settings.model)
-    return {}
-
-
 def run_recovery(tasks: list[Task]) -> list[Output | Failure]:
     return [
         Output(recovery(from_tables(task.inputs["source"][0].tables), task.settings.model))
         for task in tasks
     ]
-
-
-class RecoveryOptions(Schema):
-    pass
-
-
-IDENTIFY = Kind(
-    Stage("identify", 1, run, prepare),
-    IdentifyOptions,
-    ("timecourse", "simulate", "read"),
-    offers,
-    load=with_library_read,
-    needs_model=False,
-)
-RECOVERY = Kind(
-    Stage("recovery", 1, run_recovery), RecoveryOptions, ("identify",), _recovery_offers
-)

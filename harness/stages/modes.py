@@ -7,11 +7,12 @@ import numpy as np
 
 from ...kernels.modes import chance_of_two_modes, find_histogram_modes, find_modes, shape_type
 from ...kernels.threads import one_thread
-from ...sweeps.stages import Failure, Output, Stage, Task
-from ..options import ModesOptions
-from .fit import prepare, source_nncme
-from .kind import Kind, in_groups
-from .scoring import chosen_species, chosen_times, exact_law, offers, source_laws
+from ...sweeps.stages import Failure, Output, Task
+from .fit import prepare as prepare
+from .fit import source_nncme
+from .kind import in_groups
+from .offers import chosen_species, chosen_times
+from .scoring import exact_law, source_laws
 from .tables import by_time
 
 
@@ -55,6 +56,3 @@ def _summary(weights: np.ndarray, find: Callable[[np.ndarray], list[int]]) -> di
         "bimodal": len(modes) == 2,
         "zero_excess": float((weights[0] - weights[1:2].sum()) / weights.sum()),
     }
-
-
-MODES = Kind(Stage("modes", 1, run, prepare), ModesOptions, ("fit", "simulate", "exact"), offers)

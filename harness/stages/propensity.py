@@ -1,39 +1,18 @@
 """The `propensity` stage: what a fit has learnt, beside the exact answer if one is known."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from ...kernels.errors import InputError
 from ...kernels.exact.propensity import effective_propensity
-from ...kernels.expressions import Expr
-from ...kernels.parser import suggest
-from ...sweeps.stages import Failure, Output, Stage, Task
-from ..options import PropensityOptions
-from .fit import prepare, source_nncme
-from .kind import Kind, Settings, in_groups
-from .scoring import chosen_times, exact_law, source_laws
+from ...sweeps.stages import Failure, Output, Task
+from .fit import prepare as prepare
+from .fit import source_nncme
+from .kind import in_groups
+from .offers import chosen_times, clocked_species
+from .scoring import exact_law, source_laws
 from .tables import table
 
 # By default, the counts at each end that this share of the exits come from are not judged.
 _RARE = 0.01
-
-
-def _species(settings: Settings) -> str:
-    assert settings.source
-    clocked = [delayed.species for delayed in settings.source.model.network.delayed]
-    if not clocked or settings.source.options.closure == "exact":
-        raise InputError("this fit has no closure, and so no learnt propensity.")
-    if (chosen := settings.options.species or clocked[-1]) not in clocked:
-        raise InputError(f"species: '{chosen}' has no => reaction. {suggest(chosen, clocked)}")
-    return chosen
-
-
-def offers(settings: Settings) -> Mapping[str, Expr]:
-    _species(settings)
-    if len(chosen_times(settings, slice(-1, None))) > 1:
-        raise InputError("times: give one time.")
-    return {}
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
@@ -42,7 +21,7 @@ def run(tasks: list[Task]) -> list[Output | Failure]:
 
 def _compare(task: Task) -> Output:
     settings, nncme = task.settings, source_nncme(task)
-    species, times = _species(settings), chosen_times(settings, slice(-1, None))
+    species, times = clocked_species(settings), chosen_times(settings, slice(-1, None))
     assert nncme
     learnt, law = nncme.propensity(species, times), source_laws(task, nncme, species, times)[0]
     exits = np.nancumsum(_resized(law.dense()[0], len(learnt)) * learnt)
@@ -81,6 +60,3 @@ def _linearity(propensity: np.ndarray) -> float:
     if len(counts) < 2 or not np.ptp(propensity[counts]):
         return np.nan
     return float(np.corrcoef(counts, propensity[counts])[0, 1] ** 2)
-
-
-PROPENSITY = Kind(Stage("propensity", 1, run, prepare), PropensityOptions, ("fit",), offers)

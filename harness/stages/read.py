@@ -7,9 +7,8 @@ from typing import Any
 
 from pydantic import Field
 
-from ...sweeps.stages import Failure, Output, Stage, Task
+from ...sweeps.stages import Failure, Output, Task
 from ..options import CountsOptions
-from .kind import Kind
 
 
 class ReadOptions(CountsOptions):
@@ -52,6 +51,3 @@ def _read(path: Path, layout: Any, stamp: Any) -> tuple[Any, str]:
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
     return [Output({"rows": len(task.settings.options.table.cells)}) for task in tasks]
-
-
-READ = Kind(Stage("read", 1, run), ReadOptions, (), lambda _: {}, load=load, needs_model=False)

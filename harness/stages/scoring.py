@@ -1,54 +1,15 @@
 """What the stages that judge another share: the species and times to look at, and their laws."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from ...kernels.errors import InputError, NoExactLaw
-from ...kernels.expressions import Expr
-from ...kernels.parser import suggest
+from ...kernels.errors import NoExactLaw
 from ...kernels.tally import Tally
 from ...sweeps.stages import Output, Task
 from ..exact_laws import solve_exactly
 from ..nncme import Fitted
-from ..options import ExactOptions, time_array
+from ..options import ExactOptions
 from .kind import Settings
 from .tables import read_distributions
-
-
-def offers(settings: Settings) -> Mapping[str, Expr]:
-    chosen_species(settings)
-    chosen_times(settings)
-    return {}
-
-
-def chosen_species(settings: Settings) -> str:
-    """By default, the last species that the source has."""
-    assert settings.source
-    offered, chosen = settings.source.kind.offers(settings.source), settings.options.species
-    if chosen is None:
-        return ([name for name in offered if name in settings.model.species] or [*offered])[-1]
-    if chosen not in offered:
-        raise InputError(f"species: the source has no '{chosen}'. {suggest(chosen, offered)}")
-    return chosen
-
-
-def chosen_times(settings: Settings, default: slice = slice(None)) -> np.ndarray:
-    """The stage's `times`, or else these of the source's. A fit in time can be solved at any."""
-    assert settings.source
-    have = time_array(settings.root.options.times)
-    if settings.options.times is None:
-        return have[default]
-    times = []
-    for time in time_array(settings.options.times):
-        same = have[np.isclose(have, time, rtol=1e-9, atol=0)]
-        if not same.size and (settings.source.kind.stage.kind != "fit" or np.isinf(have[0])):
-            label = "steady" if np.isinf(time) else f"{time:g}"
-            raise InputError(
-                f"times: the source has no snapshot at {label}. Add it to the source's times."
-            )
-        times.append(same[0] if same.size else time)
-    return np.unique(times)
 
 
 def rows(tally: Tally) -> list[Tally]:

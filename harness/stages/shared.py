@@ -11,20 +11,22 @@ from ...kernels.expressions import names
 from ...kernels.multinomial import pearson, worst_of
 from ...kernels.nncme import problem
 from ...kernels.nncme.closures import using
-from ...kernels.nncme.equation import representable
 from ...kernels.nncme.shared.family import Family
 from ...kernels.nncme.shared.regression import WIDTH, regress
 from ...kernels.nncme.shared.sites import Site, site
+from ...kernels.requirements import representable
 from ...sweeps.stages import Failure, Output, Stage, Task
 from ..archives import opened, packed
 from ..distributions import Distributions
-from ..fitting import problem_of, training_targets
+from ..fitting import problem_of
 from ..model import Model
 from ..options import time_array
 from ..region import Region
 from ..surrogate import Surrogate
+from ..targets import training_targets
 from . import fit
 from .kind import Settings, in_groups
+from .offers import available_to, fitted, start_of
 from .tables import read_distributions, table
 
 
@@ -39,7 +41,7 @@ class Joining:
 
 
 def _targets(settings: Settings) -> dict[str, Any]:
-    available, steady = fit.available_to(settings) or {}, settings.root.options.times == "steady"
+    available, steady = available_to(settings) or {}, settings.root.options.times == "steady"
     return training_targets(settings.model.network, available, settings.options, steady)
 
 
@@ -47,7 +49,7 @@ def _family(settings: Settings) -> Family:
     times, options = time_array(settings.root.options.times), settings.options
     targets = [*_targets(settings).values()]
     network, observed = representable(settings.model.network, targets), sorted(names(*targets))
-    steady_start = fit.start_of(settings) == "steady" and bool(np.isfinite(times[0]))
+    steady_start = start_of(settings) == "steady" and bool(np.isfinite(times[0]))
     return Family(
         network, times, steady_start, WIDTH if options.width is None else options.width, observed
     )
@@ -55,7 +57,7 @@ def _family(settings: Settings) -> Family:
 
 def _problem(task: Task) -> problem.Problem:
     settings, data = task.settings, read_distributions(task.inputs["source"][0])
-    return problem_of(settings.model, data, _targets(settings), fit.start_of(settings), 0)
+    return problem_of(settings.model, data, _targets(settings), start_of(settings), 0)
 
 
 def _surrogates(tasks: list[Task]) -> dict[int, Surrogate]:
@@ -106,7 +108,7 @@ def _join(task: Task) -> Output:
     facts |= {"held_out_hellinger": error, "held_out_bound": bound}
     trained = inputs, np.array([each.box for each in sites])
     surrogate = Surrogate(
-        joining.defaults, fit.offers(settings), joining.region, facts, family, regression, trained
+        joining.defaults, fitted(settings), joining.region, facts, family, regression, trained
     )
     metrics = facts | {"losses": regression.losses.tolist()}
     return Output(metrics, {"_surrogate": table({"file": [surrogate.to_bytes()]})})

@@ -1,29 +1,15 @@
 """The `simulate` stage."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from ...kernels.errors import RunError
-from ...kernels.expressions import Expr
 from ...kernels.ssa.backends import choose_backend
 from ...kernels.ssa.source import generate
-from ...kernels.ssa.steady import require_constant_in_time
-from ...sweeps.stages import Failure, Output, Stage, Task
+from ...sweeps.stages import Failure, Output, Task
 from ..distributions import Samples
-from ..options import SimulateOptions, groups, quantities
 from ..simulation import simulate_batch
-from .kind import Kind, Settings, in_groups, same_work, seed_of
+from .kind import in_groups, same_work, seed_of
 from .tables import describe, table
-
-
-def offers(settings: Settings) -> Mapping[str, Expr]:
-    generate(settings.model.network)
-    observed = quantities(settings.model.network, settings.options.observe)
-    groups(observed, settings.options.joint)
-    if settings.options.times == "steady":
-        require_constant_in_time(settings.model.network)
-    return observed
 
 
 def prepare(tasks: list[Task]) -> None:
@@ -55,6 +41,3 @@ def _output(samples: Samples) -> Output:
             columns | {"time": samples.times[snapshot], "count": values.ravel()}
         )
     return Output(facts | metrics, tables, samples.events + samples.paths * len(samples.times))
-
-
-SIMULATE = Kind(Stage("simulate", 1, run, prepare), SimulateOptions, (), offers, lambda _: True)

@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from ...sweeps.stages import Failure, Output, Stage, Task
-from ..identification.synthetic import TimecourseOptions, measured, synthetic
-from .kind import Kind, in_groups, seed_of
+from ...sweeps.stages import Failure, Output, Task
+from ..identification.synthetic import synthetic
+from .kind import in_groups, seed_of
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
@@ -19,11 +19,3 @@ def _measure(task: Task) -> Output:
     )
     tables = {"timecourses": pa.table(dict(tidy.items())), "_starts": pa.Table.from_pylist(starts)}
     return Output({"seed": seed, "rows": len(frame)}, tables)
-
-
-TIMECOURSE = Kind(
-    Stage("timecourse", 1, run),
-    TimecourseOptions,
-    (),
-    lambda settings: measured(settings.model, settings.options),
-)

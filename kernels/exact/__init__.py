@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import InputError, NoExactLaw
 from ..expressions import TIME, Expr, Name, names
 from ..network import Network, Parameters
-from ..state_space import require_master_equation
+from ..requirements import require_master_equation
 from ..tally import Tally
 from .projection import Projection, project
 from .promoter import promoter_law, recognise

@@ -8,7 +8,8 @@ from scipy import linalg, sparse, special
 from ..errors import InputError
 from ..expressions import Expr
 from ..network import Network, Parameters
-from ..state_space import OUTSIDE, StateSpace, explore, initial_counts
+from ..requirements import initial_counts
+from ..state_space import OUTSIDE, StateSpace, explore
 from ..stationary import widen_until_steady
 from ..tally import Tally
 

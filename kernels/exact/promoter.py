@@ -19,8 +19,9 @@ from ..errors import InputError
 from ..expressions import Expr, draws, evaluate, is_discrete_draw, names
 from ..laws import LAWS
 from ..network import Network, Parameters, Reaction
+from ..requirements import initial_counts
 from ..ssa.layout import NUDGE
-from ..state_space import OUTSIDE, StateSpace, explore, initial_counts
+from ..state_space import OUTSIDE, StateSpace, explore
 from ..stationary import steady_law
 
 MAX_PROMOTER_STATES = 64

@@ -10,13 +10,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.interpolate import BSpline
 
-from ..errors import InputError
-from ..expressions import names
 from ..network import Parameters
 from ..nncme.course import Course, untrained
-from ..nncme.equation import Equation, representable
-from ..nncme.problem import require_no_clocks
+from ..nncme.equation import Equation
 from ..nncme.system import as_system
+from ..requirements import representable, require_no_clocks
 from ..transient.drive import with_switches
 from ..transient.duals import LANES, width_for
 from ..transient.integrator import CONTEXTS, Closure
@@ -26,11 +24,11 @@ _SPLINES = 10
 
 
 class DelayedEngine:
+    """Its steps are laid out for the delays as they first are, so those must not be free."""
+
     def __init__(self, request: Request) -> None:
         self.request, self.prior = request, np.zeros(0)
         self.network = representable(request.network, request.quantities)
-        for name in names(*(each.delay for each in self.network.delayed)) & {*request.free}:
-            raise InputError(f"free: '{name}' sets a delay, which only `closure: exact` can free.")
 
     def rough(self, parameters: Parameters) -> None:
         request, self.prior = self.request, np.zeros(0)

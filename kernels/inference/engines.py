@@ -10,7 +10,8 @@ from ..errors import InputError
 from ..exact.promoter import promoter_law, recognise
 from ..expressions import Expr, Name, names
 from ..network import Network, Parameters
-from ..state_space import StateSpace, initial_counts, require_master_equation
+from ..requirements import initial_counts, require_master_equation
+from ..state_space import StateSpace
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Measurement:
 
     def chance(self, parameters: Parameters) -> float:
         if not 0 < (chance := float(evaluate(self.capture, parameters))) <= 1:
-            raise InputError(f"capture must be above 0 and at most 1, not {chance:g}.")
+            raise InputError("the chance of capture has left its range.")
         return chance
 
     def of_law(self, law: np.ndarray, parameters: Parameters, bins: int) -> np.ndarray:

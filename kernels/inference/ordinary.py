@@ -7,9 +7,10 @@ import numpy as np
 from ..errors import InputError
 from ..expressions import names
 from ..network import Parameters
-from ..state_space import OUTSIDE, StateSpace, explore, require_master_equation
+from ..requirements import require_master_equation, undriven
+from ..state_space import OUTSIDE, StateSpace, explore
 from ..stationary import steady_law
-from ..transient.drive import drive, moments, undriven, with_switches
+from ..transient.drive import drive, moments, with_switches
 from ..transient.duals import LANES, compiled, zeros
 from ..transient.grid import halved, make_grid, split
 from ..transient.integrator import Drive

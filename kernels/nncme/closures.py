@@ -10,8 +10,8 @@ import numpy as np
 from ..errors import InputError, RunError
 from ..expressions import Expr
 from ..network import Network
+from ..requirements import representable
 from ..threads import one_thread
-from .equation import representable
 from .problem import Fit, Problem, Settings, Solution
 
 # A law that moves less than this while the time doubles has settled.

@@ -1,36 +1,20 @@
 """The NN-CME of a network: its states, and the jumps whose rates a closure sets."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..delays import mean_delay
-from ..errors import InputError
-from ..expressions import Expr, Name, names
+from ..expressions import Expr, Name
 from ..network import Network, Parameters
-from ..state_space import OUTSIDE, StateSpace, explore, require_master_equation
+from ..requirements import undriven
+from ..state_space import OUTSIDE, StateSpace, explore
 from ..stationary import SteadySolver
-from ..transient.drive import undriven
 
 # The largest share of a reaction's firings that the edge of the box may block.
 EDGE_TOLERANCE = 1e-6
-
-
-def representable(network: Network, observed: Sequence[Expr]) -> Network:
-    """The part of a network that its NN-CME keeps: all but unobserved end products."""
-    require_master_equation(undriven(network))
-    removed = {name for r in network.reactions for name, change in r.change.items() if change < 0}
-    removed |= {delayed.species for delayed in network.delayed}
-    kept = network.restricted(network.upstream(names(*observed) | removed))
-    if not kept.delayed:
-        raise InputError(
-            "the model has no => reaction, so there is nothing to learn. Use `exact`, or `free`."
-        )
-    by_species = (clock for name in kept.species_names for clock in kept.clocks(name))
-    return replace(kept, delayed=tuple(by_species))
 
 
 class Equation:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..expressions import Expr, names
 from ..network import Network, Parameters
-from ..state_space import initial_counts
+from ..requirements import initial_counts, require_no_clocks
 from ..stationary import widen_until_steady
 from .equation import EDGE_TOLERANCE, Equation
 
@@ -107,17 +106,6 @@ def first_equation(
     if not problem.steady_start:
         require_no_clocks(network, parameters)
     return Equation.within(network, parameters, limits, steady=False)
-
-
-def require_no_clocks(network: Network, parameters: Parameters) -> None:
-    start = initial_counts(network, parameters)
-    for delayed in network.delayed:
-        if start[delayed.species]:
-            raise InputError(
-                f"{delayed.species} starts at {start[delayed.species]}, and those clocks ring "
-                "together, in a spike that no propensity can represent. Start it at 0, or from "
-                "the steady state."
-            )
 
 
 def report(steps: int, stop: str, edge_mass: float, p_value: float) -> dict[str, Any]:

@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..distances import kolmogorov
-from ..errors import InputError, RunError
+from ..errors import RunError
 from ..expressions import Name
 from ..network import Network
+from ..requirements import require_constant_in_time
 from ..tally import Tally
 from .backends import Backend
 from .collector import Ensemble, Request
@@ -40,14 +41,6 @@ class _Search:
     events: int = 0
     patience: float = 0.0
     drifting: str = ""
-
-
-def require_constant_in_time(network: Network) -> None:
-    if network.depends_on_time:
-        raise InputError(
-            "the model depends on time, through t or a timed event, so it has no steady state. "
-            "Give the times to sample."
-        )
 
 
 def simulate_steady(

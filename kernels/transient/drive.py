@@ -1,12 +1,11 @@
 """Propensities that depend on time."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
 from ..errors import InputError
-from ..expressions import COMPARISONS, TIME, Call, Expr, Number, call, evaluate, names, walk
+from ..expressions import COMPARISONS, TIME, Call, Expr, call, evaluate, names, walk
 from ..network import Network, Parameters
 from ..state_space import StateSpace
 from .integrator import Drive
@@ -14,21 +13,6 @@ from .integrator import Drive
 SAMPLES = 2**16
 _MAX_ENTRIES = 5 * 10**7
 _STEPS_A_SWING = 8
-
-
-def undriven(network: Network) -> Network:
-    """Such reactions at a propensity of 1, which gives every jump that they could ever make."""
-    for reaction in network.reactions:
-        if TIME.name in names(*(size for _, size in reaction.bursts)):
-            raise InputError(
-                f"the burst size of '{reaction.label}' depends on time, which a master equation "
-                "here cannot represent. Let its rate depend on time instead."
-            )
-    reactions = (
-        replace(r, rate=Number(1.0), mass_action=False) if TIME.name in r.reads else r
-        for r in network.reactions
-    )
-    return replace(network, reactions=tuple(reactions))
 
 
 def drive(network: Network, parameters: Parameters, space: StateSpace, nodes: np.ndarray) -> Drive:

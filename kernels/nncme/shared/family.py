@@ -1,6 +1,6 @@
 """What all the points of a shared closure have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,16 +37,22 @@ class Family:
     def closure(self) -> SmoothClosure:
         return closure_for(self.network, self.width, self.steady)
 
+    def _others_outside(self, chosen: Collection[str]) -> np.ndarray:
+        species = self.network.species_names
+        return np.array(
+            [[k not in chosen for k in species if k != d.species] for d in self.network.delayed],
+            bool,
+        )
+
+    @cached_property
+    def unobserved(self) -> np.ndarray:
+        """[=>, other species]."""
+        return self._others_outside(self.observed)
+
     @cached_property
     def hidden_promoter(self) -> np.ndarray:
-        """[=>, other species]. f does not read these: the data cannot say how it should, and the
-        likelihood is far from quadratic in that."""
-        network, read = self.network, {*self.network.products, *self.observed}
-        rows = [
-            [k not in read for k in network.species_names if k != d.species]
-            for d in network.delayed
-        ]
-        return np.array(rows, bool)
+        """Likewise. f does not read these, since the data cannot say how it should."""
+        return self._others_outside({*self.network.products, *self.observed})
 
     def unread(self, closure: SmoothClosure) -> np.ndarray:
         """[=>, weight]."""

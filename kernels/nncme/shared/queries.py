@@ -10,10 +10,10 @@ from ...delays import mean_delay
 from ...errors import RunError
 from ...expressions import evaluate
 from ...network import Parameters
-from ...state_space import initial_counts
+from ...requirements import initial_counts, require_no_clocks
 from ...stationary import SteadySolver, SteadyState
 from ..equation import EDGE_TOLERANCE, Equation
-from ..problem import Fit, report, require_no_clocks
+from ..problem import Fit, report
 from ..smooth.closure import log_counts, typical_log_counts
 from ..smooth.steady import keeps_mean, littles_gap, slopes_of, solved
 from ..smooth.timed import closing_of

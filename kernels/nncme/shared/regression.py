@@ -56,12 +56,15 @@ def _deviations(family: Family, inputs: int, penalty: float) -> np.ndarray:
     return np.array([plain, *[moving] * inputs])[:, None] * ~family.unread(closure)
 
 
-def _loosened(sites: Sequence[Site], slack: float) -> tuple[np.ndarray, np.ndarray]:
+def _loosened(
+    sites: Sequence[Site], slack: float, restrained: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Roots R and targets y of the losses |R w - y|^2 / 2, when each point's levelled constants
     may stray by this much."""
     information, pull, levelled = (
         np.array([getattr(s, k) for s in sites]) for k in ("information", "pull", "levelled")
     )
+    information = information + restrained * np.array([np.diag(each.restraint) for each in sites])
     mixing = np.eye(pull.shape[1]) + information * levelled[:, None] * slack**2
     values, vectors = np.linalg.eigh(np.linalg.solve(mixing, information))
     # Below this a direction is only rounding.
@@ -91,7 +94,7 @@ class _Problem:
         )
         self.nodes = [rows for each in sites for rows in each.nodes]
         self.projections = np.array([each.projection for each in sites])
-        self.roots, self.targets = _loosened(sites, _LEVEL_SLACK)
+        self.roots, self.targets = _loosened(sites, _LEVEL_SLACK, restrained=True)
         first = sum(self.closure.sizes[:2])
         place = trained % deviations.shape[2]
         self.hidden = (first <= place) & (place < first + sum(self.closure.sizes[2:4]))
@@ -116,7 +119,7 @@ class _Problem:
         residuals = ((self.roots @ weights[..., None])[..., 0] - self.targets).ravel()
         slopes = (self.roots @ slopes).reshape(-1, len(z))
         return (
-            (residuals @ residuals + z @ z) / 2,
+            float(residuals @ residuals + z @ z) / 2,
             residuals @ slopes + z,
             slopes.T @ slopes + np.eye(len(z)),
         )
@@ -198,7 +201,7 @@ def _held_out(
     leverage = (whitened := roots @ spread) @ whitened.mT
     without = np.linalg.solve(np.eye(roots.shape[1]) * (1 + 1e-9) - leverage, residuals)
     predicted = weights[..., None] + spread @ whitened.mT @ without
-    roots, targets = _loosened(sites, 1e3)
+    roots, targets = _loosened(sites, 1e3, restrained=False)
     # Only the directions that the point's own data fix well have the noise of a chi-square.
     fixed = np.sum(roots**2, axis=2) > _WELL_FIXED
     excess = np.sum((((roots @ predicted)[..., 0] - targets) ** 2 - 1) * fixed, axis=1)

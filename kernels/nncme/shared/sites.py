@@ -26,8 +26,9 @@ class Site:
     """f at the inputs `nodes` [=>, node, input] gives weights w = `projection` f of a small basis.
     The log-likelihood is then about `pull` w - w `information` w / 2.
 
-    `levelled` marks the constants that Little's law sets. `box` has the largest counts, and the
-    data are `worth` so many snapshots of `paths`.
+    The quadratic holds only for small weights on species that were not observed, so `restraint`
+    has a precision that keeps those near 0. `levelled` marks the constants that Little's law sets.
+    `box` has the largest counts, and the data are `worth` so many snapshots of `paths`.
     """
 
     nodes: np.ndarray
@@ -35,6 +36,7 @@ class Site:
     projection: np.ndarray
     information: np.ndarray
     pull: np.ndarray
+    restraint: np.ndarray
     levelled: np.ndarray
     paths: np.ndarray
     worth: np.ndarray
@@ -47,7 +49,8 @@ def site(family: Family, problem: Problem, near: np.ndarray | None) -> Site:
     basis, clocks = closure_for(family.network, None, family.steady), len(family.network.delayed)
     usual, unread = basis.prior(clocks, 0), family.unread(basis).ravel()
     own = basis.is_linear(clocks) & ~unread
-    prior = Prior(usual.mean * ~unread, np.where(own, usual.deviation, 1e-9), usual.group)
+    unseen = np.concatenate([basis.weights_on(others) for others in family.unobserved])
+    prior = Prior(usual.mean * ~unseen, np.where(own, usual.deviation, 1e-9), usual.group)
     weights = prior.mean.copy()
     weights[own] = 0.0 if near is None else near
 
@@ -108,6 +111,7 @@ def site(family: Family, problem: Problem, near: np.ndarray | None) -> Site:
         projection * scale[:, None],
         information / scale / scale[:, None],
         (information @ (weights[own] / scale) - slope) / scale,
+        (unseen / (prior.deviation / 4) ** 2)[own],
         levelled.ravel()[own],
         np.array(problem.paths),
         np.sum(getattr(likelihood, "worth", 1.0)),

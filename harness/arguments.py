@@ -1,0 +1,175 @@
+"""The commands' arguments."""
+
+import argparse
+
+SUITES = ("ssa", "nncme", "inference", "identify", "shared", "sweep", "interfaces")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="delaysweep",
+        description="Sweeps of stochastic gene-expression models with delays.",
+        epilog="Exit status: 0 done, 1 some points failed, 2 bad input, "
+        "75 interrupted and resumable.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(
+        name: str, summary: str, *parents: argparse.ArgumentParser
+    ) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, parents=parents)
+
+    settings, out, device, experiment, sampling = (
+        argparse.ArgumentParser(add_help=False) for _ in range(5)
+    )
+    settings.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="such as tau=200, seed=3 or fit.width=8; may be repeated",
+    )
+    out.add_argument("--out", metavar="DIR", help="the output folder (default: results/NAME)")
+    device.add_argument(
+        "--device",
+        choices=["auto", "cpu", "cuda"],
+        default="auto",
+        help="where to simulate, and to train the paper closure (default: a GPU if there is one)",
+    )
+    experiment.add_argument("model", help="a built-in name, or a YAML or SBML file")
+    experiment.add_argument("--times", help="steady, 10,20,50, or first:last:count")
+    experiment.add_argument("--observe", metavar="A,B", help="the species to record (default: all)")
+    sampling.add_argument("--paths", help="how many paths (default: 10000)")
+    sampling.add_argument("--seed", help="the same seed gives the same samples")
+
+    run = command("run", "Run a study, or resume it.", settings, out, device)
+    run.add_argument("study", help="a built-in name or a YAML file")
+    run.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="Ray actors (default: one for each core); 0 stays in this process",
+    )
+    run.add_argument("--address", metavar="RAY", help="a cluster's head, as HOST:PORT or auto")
+    run.add_argument(
+        "--wait", metavar="SECONDS", help="for a cluster's nodes to start (default: 0)"
+    )
+    run.add_argument("--timeout", metavar="SECONDS", help="for any one stage at one point")
+    run.add_argument("--retries", metavar="N", help="after a point kills its worker (default: 1)")
+    run.add_argument("--retry-failed", action="store_true", help="run failed points again")
+    simulate = command("simulate", "Sample one model.", experiment, sampling, settings, out, device)
+    simulate.add_argument(
+        "--trajectories", action="store_true", help="also write every path's values"
+    )
+    command("exact", "Compute one model's exact law.", experiment, settings, out)
+    fit = command(
+        "fit",
+        "Train an NN-CME on samples of a model, or estimate its parameters from counts.",
+        experiment,
+        sampling,
+        settings,
+        out,
+        device,
+    )
+    for flag, metavar, summary in (
+        ("closure", "NAME", "smooth (the default), paper or exact"),
+        ("data", "FILE", "counts in cells, in place of --times"),
+        ("free", "A,B", "the parameters to estimate"),
+        ("copies", "N", "of the gene in each cell (default: 1)"),
+        ("capture", "P", "the chance that a molecule is counted (default: 1)"),
+        ("time", "COLUMN", "if it is not called time"),
+        ("cell", "COLUMN", "that marks tracked cells, if it is not called cell"),
+        ("frequency", "COLUMN", "for a histogram, the number of cells"),
+        ("sheet", "NAME", "of a workbook that has several"),
+        ("decimal", "MARK", ". or , where the file is ambiguous"),
+        ("last-row", "N", "if other things follow the data"),
+    ):
+        fit.add_argument(f"--{flag}", metavar=metavar, help=summary)
+    for flag, metavar, summary in (
+        ("columns", "SPECIES=COLUMN", "a column's name, or its place from 1"),
+        ("where", "COLUMN=VALUE", "use only these rows"),
+    ):
+        fit.add_argument(
+            f"--{flag}", metavar=metavar, action="append", help=f"{summary}; may be repeated"
+        )
+    fit.add_argument("--round", action="store_const", const=True, help="round real-valued signals")
+    fit.add_argument(
+        "--no-zeros",
+        dest="zeros",
+        action="store_const",
+        const=False,
+        help="empty cells were not recorded",
+    )
+    for each in (simulate, fit):
+        each.add_argument(
+            "--start", choices=["initial", "steady"], default="initial", help="where paths begin"
+        )
+    identify = command(
+        "identify", "Find the reactions behind a table of time courses.", settings, out
+    )
+    identify.add_argument("table", help="a CSV, TSV, xlsx or Parquet file")
+    for flag, metavar, summary in (
+        ("library", "RULE", "default, paper, conversions, or a file of equations"),
+        ("noise", "KIND", "lognormal (the default), normal or poisson"),
+        ("sigma", "X", "the noise's size (default: estimated)"),
+        ("method", "NAME", "nuts (the default), laplace or sindy"),
+        ("time", "COLUMN", "if it is not called time"),
+        ("trajectory", "COLUMN", "if it is not called trajectory"),
+        ("sheet", "NAME", "of a workbook that has several"),
+        ("decimal", "MARK", ". or , where the file is ambiguous"),
+        ("seed", "N", "the same seed gives the same result"),
+    ):
+        identify.add_argument(f"--{flag}", metavar=metavar, help=summary)
+    for flag, metavar, summary in (
+        ("observe", "COLUMN[=SUM]", "a column to use, and what it measures"),
+        ("initial", "SPECIES=X", "an amount at time 0 (default: estimated)"),
+        ("known", "EQUATION=RATE", "a reaction that is known to be there"),
+        ("exclude", "EQUATION", "one that is known not to be"),
+        ("conserve", "SUM", "a total that no reaction changes"),
+        ("species", "NAME", "a species, if some are hidden"),
+    ):
+        identify.add_argument(
+            f"--{flag}", metavar=metavar, action="append", help=f"{summary}; may be repeated"
+        )
+    command("check", "Check a model or study without running it.", settings).add_argument("file")
+    command("list", "List the built-in models and studies.")
+    command("show", "Print a built-in model or study, to copy and edit.").add_argument(
+        "name", help="write models/NAME for a model that shares a study's name"
+    )
+    kernel = command("kernel", "Print the kernel that is generated for a model.")
+    kernel.add_argument("model")
+    kernel.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    command("status", "Show how far a run has got.").add_argument("folder")
+    report = command("report", "Draw an output folder's report again, or compare several.")
+    report.add_argument("folders", nargs="+", metavar="folder")
+    report.add_argument(
+        "--out", metavar="FILE", help="default: comparison.html in the first folder"
+    )
+    ui = command("ui", "Serve MLflow's pages for an output folder, to this machine only.")
+    ui.add_argument("folder")
+    ui.add_argument("--port", type=int, default=5000, help="default: 5000")
+    command("sync", "Bring an output folder's MLflow store up to date.").add_argument("folder")
+    command("new", "Make a folder with a model and a study to edit.").add_argument("name")
+    schema = command("schema", "Print the JSON Schema of a model or study file.")
+    schema.add_argument("kind", choices=["model", "study"])
+    command("doctor", "Say what is installed and which device will be used, and check it.")
+    bench = command("bench", "Run the benchmarks, log them to MLflow and draw them.", out, device)
+    bench.add_argument("suite", nargs="?", choices=SUITES, help="default: all, in about 40 minutes")
+    bench.add_argument(
+        "--sets",
+        type=int,
+        help="fewer data sets or seeds for each case",
+    )
+    bench.add_argument(
+        "--points", type=int, default=100_000, help="for sweep: how many (default: 100000)"
+    )
+    bench.add_argument(
+        "--cases", default="ABCDEFG", help="for ssa: letters from A to G (default: all)"
+    )
+    bench.add_argument(
+        "--seconds",
+        type=float,
+        default=5.0,
+        help="for ssa: the longest run to attempt (default: 5)",
+    )
+    return parser

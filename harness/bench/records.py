@@ -1,0 +1,64 @@
+"""Keeping a benchmark's figures: a table, a page and MLflow runs."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import pandas as pd
+
+from ...kernels.errors import InputError, RunError
+from ...sweeps.stages import digest
+from ...tracking import provenance
+from ...tracking.files import write_text
+from ...tracking.mirror import Run
+from ..folder import Folder
+from ..mirroring import open_mirror
+from ..report import embedded, render
+from ..report.style import BLUE, STYLE, Drawn, literal, panels
+from ..results import write_csv
+from ..running import claimed
+from . import Measured
+
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
+
+
+@contextmanager
+def keeping(path: Path) -> Iterator[list[tuple[str, Measured]]]:
+    """Gives a list to add (suite, figure) to. The folder is held from the start."""
+    if (path / "store" / "status.json").exists() or (path / Folder.RUN).exists():
+        raise InputError(f"'{path}' holds a study. Choose another folder.")
+    with claimed(path):
+        yield (figures := [])
+        table: Any = pd.DataFrame([{"suite": suite, **each._asdict()} for suite, each in figures])
+        run: Any = {"name": "bench", "key": digest(time.time()), "seed": 1}
+        run |= {"versions": provenance.versions(), "hardware": provenance.hardware()}
+        write_csv(path / "results.csv", table)
+        with matplotlib.rc_context(STYLE):
+            drawn = [embedded(_figure(*each)) for each in table.groupby("suite", sort=False)]
+        write_text(
+            path / "report.html", render("bench", run=run, figures=drawn, rows=table.itertuples())
+        )
+        with open_mirror(path, run) as mirror:
+            for suite, rows in table.groupby("suite", sort=False):
+                metrics = {
+                    f"{row.label} {row.unit}".strip(): row.value for row in rows.itertuples()
+                }
+                mirror.add(Run(suite, suite, {}, metrics))
+            problems = mirror.finish({}, [path / "results.csv", path / "report.html"], math.inf)
+        print(f"Report: {(path / 'report.html').resolve()}")
+        if problems:
+            raise RunError(f"{'; '.join(problems)}.")
+
+
+def _figure(suite: str, rows: Any) -> Drawn:
+    rows = rows[rows["unit"].isin([*_SECONDS])]
+    figure, (ax,) = panels(1, 1, 8.0, 0.22 * len(rows) + 0.4)
+    ax.plot(rows["value"] * rows["unit"].map(_SECONDS), range(len(rows)), "o", color=BLUE)
+    ax.set_yticks(range(len(rows)), [*map(literal, rows["label"])])
+    ax.set(xscale="log", xlabel="seconds", ylim=(len(rows) - 0.5, -0.5))
+    ax.grid(color="0.9")
+    return Drawn(suite, "Further left is quicker.", figure)

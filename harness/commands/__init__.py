@@ -1,0 +1,1 @@
+"""What each command does. One that returns False has had points fail."""

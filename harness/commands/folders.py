@@ -1,0 +1,74 @@
+"""The commands that work on output folders."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from ...kernels.errors import InputError, RunError
+
+
+def _existing(name: str) -> Path:
+    from ...tracking.store import FolderError, check_format
+
+    try:
+        check_format(Path(name))
+    except FolderError as error:
+        raise InputError(str(error)) from None
+    return Path(name)
+
+
+def status_command(args: Namespace) -> bool:
+    from ..progress import status_lines
+
+    lines, failed = status_lines(_existing(args.folder))
+    print(*lines, sep="\n")
+    return not failed
+
+
+def report_command(args: Namespace) -> None:
+    from ...tracking.files import write_text
+    from ..folder import Folder
+    from ..report import write_report
+    from ..report.comparison import compare
+    from ..running import claimed
+
+    paths = [*map(_existing, args.folders)]
+    if len(paths) == 1:
+        if args.out:
+            raise InputError("--out is for comparing folders. One folder's report stays in it.")
+        with claimed(paths[0]):
+            write_report(Folder(paths[0]))
+        print(f"Report: {(paths[0] / 'report.html').resolve()}")
+        return
+    (page, summary), out = compare(paths), Path(args.out or paths[0] / "comparison.html")
+    try:
+        write_text(out, page)
+    except OSError as error:
+        raise InputError(f"'{out}' cannot be written ({error.strerror}).") from None
+    print(*summary, f"Report: {out.resolve()}", sep="\n")
+
+
+def sync_command(args: Namespace) -> None:
+    from ..mirroring import sync
+    from ..running import claimed
+
+    with claimed(path := _existing(args.folder)):
+        if problems := sync(path):
+            raise RunError(
+                f"{'; '.join(problems)}. A damaged mlflow.db is rebuilt once it is deleted."
+            )
+    print(f"MLflow is up to date: {(path / 'mlflow.db').resolve()}")
+
+
+def ui_command(args: Namespace) -> None:
+    from ...tracking.ui import serve
+
+    if not (database := _existing(args.folder) / "mlflow.db").exists():
+        raise InputError(f"there is no '{database}'. `delaysweep sync` makes it.")
+    try:
+        serve(
+            database, args.port, lambda url: print(f"MLflow is at {url} until Ctrl-C.", flush=True)
+        )
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"MLflow's pages cannot be served on port {args.port} ({error})."
+        ) from None
