@@ -6,7 +6,6 @@ import numpy as np
 MIN_PROMINENCE = 1e-4
 # A histogram's peak must stand this many standard errors above its valley.
 _HISTOGRAM_ERRORS = 4.5
-_POSTERIOR_DRAWS = 1000
 
 
 def find_modes(pmf: np.ndarray) -> list[int]:
@@ -28,12 +27,12 @@ def shape_type(modes: list[int]) -> str:
     return "IV" if len(modes) == 2 and modes[0] == 0 else "other"
 
 
-def chance_of_two_modes(pmf: np.ndarray, spread: np.ndarray, seed: int) -> float:
+def chance_of_two_modes(pmf: np.ndarray, spread: np.ndarray, seed: int, draws: int = 1000) -> float:
     """`spread` [k, count] holds independent one-sigma changes in log `pmf`."""
-    noise = np.random.default_rng(seed).standard_normal((_POSTERIOR_DRAWS, len(spread)))
+    noise = np.random.default_rng(seed).standard_normal((draws, len(spread)))
     # Counts this unlikely cannot hold a mode, and their logarithms are poorly known.
     seen = pmf > 1e-3 * MIN_PROMINENCE * pmf.max()
-    return _count_bimodal(pmf[seen] * np.exp(noise @ spread[:, seen])) / _POSTERIOR_DRAWS
+    return _count_bimodal(pmf[seen] * np.exp(noise @ spread[:, seen])) / draws
 
 
 @numba.njit(cache=True)

@@ -128,8 +128,8 @@ def without_secrets(text: str) -> str:
 
 def main(target: str, spool: Path, cache: Path) -> bool:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    # The sweep's own work comes first.
-    os.nice(10)
+    # The sweep comes first, and Ray runs its workers at 15.
+    os.nice(19)
     # A killed run's writer may not have ended yet.
     with FileLock(spool.with_name(f"{target}.lock")):
         return Writer(target, spool, cache).run()

@@ -4,7 +4,6 @@ import textwrap
 from typing import Any
 
 import numpy as np
-from matplotlib.tri import Triangulation
 
 from ...kernels.errors import InputError
 from ...kernels.expressions import evaluate
@@ -15,8 +14,6 @@ from ..plan import column_name
 from ..points import fixed_values
 from .style import (
     BLUE,
-    PALE_BLUE,
-    PALE_ORANGE,
     VERMILION,
     Drawn,
     along,
@@ -26,7 +23,7 @@ from .style import (
     shared_legend,
 )
 
-_MAX_PANELS, _DENSE = 12, 200
+_MAX_PANELS = 12
 _DASHES = ["-", "--", ":", "-."]
 
 
@@ -50,69 +47,74 @@ def map_figure(folder: Folder) -> Drawn | None:
     if not maps:
         return None
     total = len(maps)
-    # Where a shared closure has been asked all over a block, those maps say the most.
-    if dense := [each for each in maps if _is_dense(folder, each[0], each[2])]:
+    # A shared closure's own map says the most. Each block shows that of its last crossing.
+    if dense := [each for each in maps if _network_of(folder, *each[:4]) is not None]:
         maps = [*{each[:2]: each for each in dense}.values()]
     figure, axes = panels(len(maps := maps[:_MAX_PANELS]), 2, 4.8, 4.0)
     for ax, (stage, block, rows, keys, title) in zip(axes, maps, strict=True):
+        from .regions import draw_exact_region
+
         x, y = keys
         ax.set(
             xlabel=literal(x), ylabel=literal(y), xscale=scale_of(rows[x]), yscale=scale_of(rows[y])
         )
         ax.set_title(literal(textwrap.fill(title, 50)))
-        if dense:
-            _draw_band(ax, folder, rows[rows["repeat"] == rows["repeat"].min()], stage, x, y)
+        model = _model_on_plane(folder, block, rows, keys)
+        if dense and model:
+            _draw_shared(ax, folder, stage, block, rows, model, keys)
         else:
             _draw_points(ax, rows, stage, x, y)
         ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-        if model := _model_on_plane(folder, block, rows, keys):
-            if not dense:
-                from .exact_region import draw_exact_region
-
-                draw_exact_region(ax, folder, stage, rows, model, keys)
+        if model:
+            if not draw_exact_region(ax, folder, stage, rows, model, keys, bool(dense)) and dense:
+                _draw_exact_labels(ax, folder, stage, rows, model, keys)
             _draw_curves(ax, folder, model, keys)
     shared_legend(figure, 3)
     caption = (
-        "From the shared closure, at points that it never saw."
-        if dense
-        else "Each mark is one point of the study."
+        "Each mark is one point of the study."
+        + " The shading is the shared closure's." * bool(dense)
     )
     caption += f" {len(maps)} of {total} panels are shown." * (total > len(maps))
     return Drawn("Where the distribution is bimodal", caption, figure)
 
 
-def _is_dense(folder: Folder, stage: str, rows: Any) -> bool:
-    unseen = rows.get(f"{folder.sources(stage)[1]}.trained_here")
-    axes = {*folder.varied(rows["block"].iloc[0])} - {*folder.study.file.cross}
-    return unseen is not None and unseen.eq(False).sum() >= _DENSE and len(axes) == 2
+def _network_of(folder: Folder, stage: str, block: int, rows: Any, keys: list[str]) -> int | None:
+    """The closure that a panel's first row trained, if it can be mapped quickly."""
+    first, fit = rows.iloc[0], folder.sources(stage)[1]
+    if f"{fit}.shared" not in rows or rows[f"{fit}.trained_here"].eq(True).sum() < len(rows):
+        return None
+    times = folder.tidy("by_time", [first["point"]]).query("stage == @stage")["time"]
+    if not np.isinf(times).all() or not _model_on_plane(folder, block, rows, keys):
+        return None
+    return [each["record"] for each in folder.run["shared"]].index(first[f"{fit}.shared"])
 
 
-def _draw_band(ax: Any, folder: Folder, rows: Any, stage: str, x: str, y: str) -> None:
-    scaled = [
-        np.log(rows[k]) if scale == "log" else rows[k]
-        for k, scale in ((x, ax.get_xscale()), (y, ax.get_yscale()))
-    ]
-    triangles = Triangulation(*((each - each.min()) / np.ptp(each) for each in scaled)).triangles
-    mesh, chance = Triangulation(rows[x], rows[y], triangles), rows[f"{stage}.p_bimodal"]
-    ax.tricontourf(mesh, chance, [0.05, 0.95, 2], colors=[PALE_ORANGE, PALE_BLUE])
-    ax.fill([], [], color=PALE_BLUE, label="bimodal, at 95% or more")
-    ax.fill([], [], color=PALE_ORANGE, label="uncertain, from 5% to 95%")
-    if (
-        (truth := rows.get(f"{stage}.exact_bimodal")) is not None
-        and truth.notna().all()
-        and truth.nunique() > 1
-    ):
-        ax.tricontour(mesh, truth.astype(float), [0.5], colors=[VERMILION], linewidths=1.2)
-        ax.plot([], [], color=VERMILION, label="the exact boundary, at the same points")
-    fit, own = folder.sources(stage)[1], folder.ok
-    trained = own[
-        own[f"{fit}.shared"].isin(rows[f"{fit}.shared"]) & own[f"{fit}.trained_here"].eq(True)
-    ]
-    plane = [
-        key for key in folder.varied() if key not in (x, y) and "." not in key and rows[key].count()
-    ]
-    trained = trained[(trained[plane] == rows[plane].iloc[0]).all(axis=1)]
-    ax.plot(trained[x], trained[y], ".", markersize=3, color="0.25", label="simulated")
+def _draw_shared(
+    ax: Any, folder: Folder, stage: str, block: int, rows: Any, model: Model, keys: list[str]
+) -> None:
+    from ..surrogate import load_surrogate
+    from .regions import draw_shared_region
+
+    surrogate = load_surrogate(folder.path, _network_of(folder, stage, block, rows, keys) or 0)
+    x, y = (rows[key][rows["repeat"] == rows["repeat"].iloc[0]] for key in keys)
+    ax.plot(x, y, ".", markersize=3, color="0.25", label="simulated", zorder=3)
+    ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
+    draw_shared_region(ax, surrogate, rows[f"{stage}.species"].iloc[0], model, keys)
+
+
+def _draw_exact_labels(
+    ax: Any, folder: Folder, stage: str, rows: Any, model: Model, keys: list[str]
+) -> None:
+    """Where the exact law is too slow to trace, the study's own points on this plane show it."""
+    if (label := f"{stage}.exact_bimodal") in rows:
+        fixed = [name for name in model.parameters if name not in keys and name in rows]
+        own = folder.ok[
+            (folder.ok[["model", *fixed]] == rows[["model", *fixed]].iloc[0]).all(axis=1)
+        ]
+        if len(own := own[own[label].fillna(False).astype(bool)]):
+            ax.plot(
+                *(own[key] for key in keys), "+", color=VERMILION, label="bimodal by the exact law"
+            )
 
 
 def _draw_points(ax: Any, rows: Any, stage: str, x: str, y: str) -> None:

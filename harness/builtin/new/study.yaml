@@ -8,7 +8,7 @@ design:
       tau: [2, 6, 12]
       hill: [2, 4]
 stages:
-  simulate: {times: steady, paths: 20000, observe: [P]}
+  simulate: {times: steady, paths: 20000}
   fit:                                 # an NN-CME, trained on those samples
   modes: {species: P}
   accuracy: {species: P, reference_paths: 500000}

@@ -1,7 +1,7 @@
 description: One closure for all of Fig. 5a of Jiang et al. 2021, a design that seeks its boundary, and two more models
 model: telegraph
 seed: 1
-# For smoother maps, raise the points of the blocks that skip `simulate`.
+# The blocks that skip `simulate` only score the closures. More points there give a surer F1.
 design:
   - &size
     sample: random
@@ -13,18 +13,19 @@ design:
     <<: *size
     title: Burst frequency varied
     vary: &by_frequency {sigma_on: "loguniform(0.00282, 0.282)", tau: "loguniform(10, 1000)"}
-  - {<<: *size, sample: sobol, points: 512, skip: &unseen [simulate, large]}
-  - {<<: *frequency, sample: sobol, points: 512, skip: *unseen}
+  - {<<: *size, sample: sobol, points: 384, skip: &unseen [simulate, large]}
+  - {<<: *frequency, sample: sobol, points: 384, skip: *unseen}
 
   - &seeking
     <<: *size
     sample: adaptive
+    title: Burst size varied, adaptive
     metric: modes.bimodal
     stages: &adaptive {fit: {share: adaptive}}
     skip: &shared_only [alone, histogram, large]
-  - {<<: *seeking, title: Burst frequency varied, vary: *by_frequency}
-  - {<<: *size, title: "Burst size varied, adaptive", sample: sobol, points: 512, stages: *adaptive, skip: *unseen}
-  - {<<: *frequency, title: "Burst frequency varied, adaptive", sample: sobol, points: 512, stages: *adaptive, skip: *unseen}
+  - {<<: *seeking, title: "Burst frequency varied, adaptive", vary: *by_frequency}
+  - {<<: *size, title: "Burst size varied, adaptive", sample: sobol, points: 384, stages: *adaptive, skip: *unseen}
+  - {<<: *frequency, title: "Burst frequency varied, adaptive", sample: sobol, points: 384, stages: *adaptive, skip: *unseen}
 
   - &spread
     sample: sobol
@@ -42,7 +43,7 @@ design:
         - {equation: N => 0, delay: "lognormal(log(tau) - spread^2 / 2, spread)"}
     vary: {spread: "uniform(0.02, 0.3)", tau: "loguniform(50, 250)"}
     skip: *shared_only
-  - {<<: *spread, points: 200, skip: [simulate, large, accuracy]}
+  - {<<: *spread, points: 128, skip: [simulate, large, accuracy]}
 
   - &feedback
     sample: sobol
@@ -61,9 +62,8 @@ design:
         - {equation: P -> 0, rate: 1}
     vary: {repression: "loguniform(0.1, 10)", tau: "loguniform(30, 200)"}
     skip: [alone, histogram, large, accuracy]
-  - {<<: *feedback, points: 200, skip: [simulate, large, accuracy]}
   # It has no exact law, so a few points are checked by large simulations.
-  - {<<: *feedback, title: The repressed gene checked, points: 4, skip: [simulate]}
+  - {<<: *feedback, title: The repressed gene checked, points: 6, skip: [simulate]}
 cross:
   simulate.paths: [2500, 5000, 10000]
 stages:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from ...errors import RunError
 from ...expressions import Expr
 from ...multinomial import multinomial
 from ...network import Network
@@ -19,6 +20,7 @@ from .scoring import Query, score
 
 # Little's law is exact. Weighing it as this many times the data keeps training well conditioned.
 _LITTLE_WEIGHT = 100.0
+_MAX_WIDENINGS = 5
 
 
 def solved(equation: Equation, outputs: Answer) -> tuple[SteadyState, np.ndarray]:
@@ -101,6 +103,7 @@ def train(
 ) -> Generator[Query, Answer, Fit]:
     equation = first_equation(network, problem, settings, MARGIN)
     prior = closure.prior(len(equation.jumps), problem.seed)
+    widenings = 0
     while True:
         likelihood = SteadyLikelihood(equation, problem, closure)
         scored = yield from score(likelihood, prior, settings)
@@ -109,6 +112,11 @@ def train(
         edge = equation.space.edge_mass(steady.probability, equation.with_learnt(rate))
         if edge.max() <= EDGE_TOLERANCE:
             break
+        if (widenings := widenings + 1) > _MAX_WIDENINGS:
+            raise RunError(
+                "training keeps moving probability to larger counts than the data can rule out. "
+                "Observe every species that has a =>, or raise `penalty`."
+            )
         equation = equation.widened(edge > EDGE_TOLERANCE, steady=True)
     p_value = min(likelihood.histograms.p_value(scored.at.laws, scored.freedom), scored.mean_p)
     arrays = {"weights": weights, "centres": likelihood.centres, "root": scored.root, "rate": rate}
