@@ -16,7 +16,7 @@ from . import embedded, render
 from .style import STYLE, Drawn, literal, panels, scale_of, shared_legend
 
 _BOOKKEEPING = ("seed", "record")
-_HEADLINES = ("hellinger", "seconds", "bimodal", "equivalent")
+_HEADLINES, _TOTAL = ("hellinger", "bimodal", "equivalent"), "seconds in all"
 _MAX_PANELS = 9
 
 
@@ -28,14 +28,16 @@ def compare(paths: list[Path]) -> tuple[str, list[str]]:
     values = {name: _metrics(folder) for name, folder in folders.items()}
     first, *others = values
     shared = [key for key in values[first] if all(key in values[name] for name in others)]
-    shared.sort(key=lambda key: [*_HEADLINES, kind := key.partition(".")[2]].index(kind))
+    headlines = [key for key in shared if key.partition(".")[2] in _HEADLINES]
+    headlines += [*[key for key in shared if key.startswith("simulate.mean.")][-1:], _TOTAL]
+    shared = list(dict.fromkeys([*headlines, *shared]))
     means = pd.DataFrame({name: each.mean() for name, each in values.items()})
     summary = [
         f"{name}: {len(f.ok):,} of {len(f.results):,} rows are ok." for name, f in folders.items()
     ]
-    for key in (key for key in shared if key.partition(".")[2] in _HEADLINES):
+    for key in headlines:
         listed = ", ".join(f"{value:.3g} in {name}" for name, value in means.loc[key].items())
-        summary.append(f"The mean {key} is {listed}.")
+        summary.append(f"On average, {key} is {listed}.")
     cells = (
         means.loc[[*shared, *means.index.difference(shared)]]
         .map("{:.4g}".format)
@@ -66,7 +68,10 @@ def _rows(folder: Folder) -> Any:
 def _metrics(folder: Folder) -> Any:
     names = [key for key in folder.ok if "." in key and key not in folder.run["settings"]]
     names = [key for key in names if key.rpartition(".")[2] not in _BOOKKEEPING]
-    return _rows(folder)[names].select_dtypes(["number", "bool", "boolean"]).astype(float)
+    table = _rows(folder)[names].select_dtypes(["number", "bool", "boolean"]).astype(float)
+    return table.assign(
+        **{_TOTAL: table.filter([f"{name}.seconds" for name in folder.run["stages"]]).sum(axis=1)}
+    )
 
 
 def _paired(first: Folder, second: Folder, ours: Any, theirs: Any) -> dict[str, str]:

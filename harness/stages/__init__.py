@@ -51,7 +51,7 @@ _KINDS = [
         takes_model=True,
     ),
     Kind(_stage("modes", 1), options.ModesOptions, ("fit", "simulate", "exact"), offers.judged),
-    Kind(_stage("accuracy", 2), options.AccuracyOptions, ("fit", "simulate"), offers.scored),
+    Kind(_stage("accuracy", 3), options.AccuracyOptions, ("fit", "simulate"), offers.scored),
     Kind(_stage("propensity", 1), options.PropensityOptions, ("fit",), offers.compared),
     Kind(_stage("read", 1), read.ReadOptions, (), lambda _: {}, load=read.load, needs_model=False),
     Kind(

@@ -1,6 +1,8 @@
 """The `accuracy` stage: Hellinger distances to the exact law, or else to a larger simulation."""
 
 import time
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +10,12 @@ import pyarrow as pa
 from ...kernels import smoothing
 from ...kernels.distances import hellinger, sampling_hellinger
 from ...kernels.errors import RunError
+from ...kernels.network import Network
 from ...kernels.tally import Tally
 from ...kernels.threads import one_thread
-from ...sweeps.stages import Failure, Output, Task
+from ...sweeps.stages import Failure, Output, Task, digest
 from ..distributions import Distributions
+from ..options import SimulateOptions
 from ..simulation import simulate_batch
 from .fit import prepare as prepare
 from .fit import source_nncme
@@ -61,14 +65,10 @@ def _score(task: Task) -> Output:
         candidates["hellinger_untrained"] = rows(untrained.tally(species))
 
     exact = exact_law(settings, species, times)
-    # From the stage's own seed, so that it is independent of the samples being scored.
-    reference = exact or _simulated(
-        task,
-        species,
-        times,
-        settings.options.reference_paths or _REFERENCE_FACTOR * paths,
-        task.seed,
-    )
+    # One seed for a model, which no samples have, so every row of it is judged by one reference.
+    seed = int(digest(["reference", settings.root.model.to_dict()])[:12], 16)
+    larger = settings.options.reference_paths or _REFERENCE_FACTOR * paths
+    reference = exact or _simulated(task, species, times, larger, seed)
     scores = {name: [*map(hellinger, laws, reference)] for name, laws in candidates.items()}
     if not exact:
         scores["noise_floor"] = [sampling_hellinger(law) for law in reference]
@@ -91,8 +91,19 @@ def _simulated(task: Task, species: str, times: np.ndarray, paths: int, seed: in
     root = task.settings.root
     changes = {"paths": paths, "observe": observing(task.settings, species), "joint": ()}
     changes |= {"times": "steady" if np.isinf(times[0]) else tuple(times)}
-    options = root.options.model_copy(update=changes | {"trajectories": False, "device": "cpu"})
-    (result,) = simulate_batch(root.model.network, [root.model.parameters], [seed], options)
+    options = root.options.model_copy(
+        update=changes | {"trajectories": False, "device": "cpu", "seed": None}
+    )
+    parameters = tuple(root.model.parameters.items())
+    return _kept(root.model.network, parameters, options.model_dump_json(), seed)
+
+
+@lru_cache(maxsize=128)
+def _kept(network: Network, parameters: Any, options: str, seed: int) -> list[Tally]:
+    """A reference costs far more than what it judges, and trials and repeats want the same one."""
+    (result,) = simulate_batch(
+        network, [dict(parameters)], [seed], SimulateOptions.model_validate_json(options)
+    )
     if isinstance(result, RunError):
         raise result
-    return rows(result.tally(species))
+    return rows(result.tally(*result.species))

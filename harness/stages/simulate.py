@@ -1,9 +1,12 @@
 """The `simulate` stage."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ...kernels.errors import RunError
 from ...kernels.ssa.backends import choose_backend
+from ...kernels.ssa.settling import settling_time
 from ...kernels.ssa.source import generate
 from ...sweeps.stages import Failure, Output, Task
 from ..distributions import Samples
@@ -15,6 +18,12 @@ from .tables import describe, table
 def prepare(tasks: list[Task]) -> None:
     for network, device in {(t.settings.model.network, t.settings.options.device) for t in tasks}:
         choose_backend(device).launcher(generate(network))
+    # The first table imports pandas, and the first draw from a law SciPy.
+    table({"count": np.zeros(1)})
+    model, options = tasks[0].settings.model, tasks[0].settings.options
+    if "steady" in (options.times, options.start):
+        with suppress(RunError):
+            settling_time(model.network.at_time_zero(), model.parameters)
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:

@@ -11,4 +11,4 @@ stages:
   simulate: {times: steady, paths: 20000}
   fit:                                 # an NN-CME, trained on those samples
   modes: {species: P}
-  accuracy: {species: P, reference_paths: 500000}
+  accuracy: {species: P, reference_paths: 1000000}
