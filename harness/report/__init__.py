@@ -22,7 +22,7 @@ from .learning import propensity_figure, training_figure
 from .maps import map_figure
 from .networks import bands_figure, network_figure, pairs_figure, rates_figure, recovery_figure
 from .shapes import courses_figure, shapes_figure, snapshots_figure
-from .style import STYLE, Drawn
+from .style import STYLE, Drawn, label_short_log_axes
 from .trends import plots_figure, trends_figure
 from .trials import history_figure, importance_figure, pareto_figure
 
@@ -107,6 +107,7 @@ def _write_found(folder: Folder) -> None:
 
 
 def as_bytes(figure: Figure, kind: str) -> bytes:
+    label_short_log_axes(figure)
     figure.savefig(buffer := io.BytesIO(), format=kind)
     return buffer.getvalue()
 

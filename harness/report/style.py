@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from cycler import cycler
+from matplotlib import ticker
 from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -46,6 +47,16 @@ def shared_legend(figure: Figure, columns: int = 4) -> None:
     }
     if entries:
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+
+
+def label_short_log_axes(figure: Figure) -> None:
+    """Over a decade or two, Matplotlib labels so many minor ticks that they collide."""
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        low, high = sorted(axis.get_view_interval())
+        if axis.get_scale() == "log" and high < 150 * low:
+            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 30 * low else (1, 3)))
+            axis.set_major_formatter("{x:,.10g}")
+            axis.set_minor_formatter(ticker.NullFormatter())
 
 
 def literal(text: object) -> str:
