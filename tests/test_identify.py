@@ -276,3 +276,9 @@ def test_a_sweep_recovers_networks_from_time_courses_and_from_ensembles(tmp_path
     assert (results["second.max_rate_error"] < 0.02).all()
     assert (tmp_path / "figures" / "recovery.png").exists()
     assert set(pd.read_csv(tmp_path / "networks.csv")["stage"]) == {"identify", "means"}
+
+
+def test_an_empty_library_file_is_named(tmp_path):
+    (library := tmp_path / "library.txt").write_text("# nothing yet\n")
+    with pytest.raises(InputError, match=r"library\.txt' has no equations"):
+        identify(predator_prey(), library=str(library))

@@ -34,8 +34,9 @@ def with_library_read(options: IdentifyOptions, folder: Path = Path()) -> Identi
         raise InputError(f"library: '{path}' is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"library: '{path}' cannot be read ({error.strerror}).") from None
-    equations = filter(None, (line.partition("#")[0].strip() for line in lines))
-    return options.model_copy(update={"library": tuple(equations)})
+    if not (equations := tuple(filter(None, (line.partition("#")[0].strip() for line in lines)))):
+        raise InputError(f"library: '{path}' has no equations. Write one on each line.")
+    return options.model_copy(update={"library": equations})
 
 
 def mentioned(texts: Sequence[str]) -> list[str]:
