@@ -119,8 +119,8 @@ def _shared(folder: Folder, closures: list[Any]) -> list[str]:
             for model, own in rows.groupby("model"):
                 same = (own[f"{stage}.bimodal"] == own[f"{other}.bimodal"]).sum()
                 lines.append(
-                    f"{model}: the shared closure's label is that of {sources[1]} in {same:,} of "
-                    f"{_rows(len(own))}."
+                    f"{model}: the shared closure's label agrees with the stage '{sources[1]}' in "
+                    f"{same:,} of {_rows(len(own))}."
                 )
     return lines
 

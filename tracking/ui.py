@@ -3,12 +3,13 @@
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -39,7 +40,7 @@ def serve(database: Path, port: int, ready: Callable[[str], Any]) -> None:
             while server.poll() is None and not _listening(port):
                 time.sleep(0.1)
             if server.poll() is None:
-                ready(f"http://{_HOST}:{port}")
+                ready(f"http://{_HOST}:{port}/#/experiments/{_last_experiment(database)}/runs")
             server.wait()
             raise OSError(" ".join(log.read_text().strip().splitlines()[-1:]) or "the server ended")
         except KeyboardInterrupt:
@@ -48,6 +49,11 @@ def serve(database: Path, port: int, ready: Callable[[str], Any]) -> None:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)
             server.wait()
+
+
+def _last_experiment(database: Path) -> int:
+    with closing(sqlite3.connect(database)) as connection:
+        return connection.execute("SELECT max(experiment_id) FROM experiments").fetchone()[0]
 
 
 def _listening(port: int) -> bool:
