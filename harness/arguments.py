@@ -3,6 +3,23 @@
 import argparse
 
 SUITES = ("ssa", "nncme", "inference", "identify", "shared", "sweep", "interfaces")
+_OF_TABLES = (
+    ("time", "COLUMN", "if it is not called time"),
+    ("sheet", "NAME", "of a workbook that has several"),
+    ("decimal", "MARK", ". or , where the file is ambiguous"),
+)
+
+
+def _add_options(parser: argparse.ArgumentParser, *options: tuple[str, str, str]) -> None:
+    for flag, metavar, summary in options:
+        parser.add_argument(f"--{flag}", metavar=metavar, help=summary)
+
+
+def _add_repeatable(parser: argparse.ArgumentParser, *options: tuple[str, str, str]) -> None:
+    for flag, metavar, summary in options:
+        parser.add_argument(
+            f"--{flag}", metavar=metavar, action="append", help=f"{summary}; may be repeated"
+        )
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -71,27 +88,23 @@ def make_parser() -> argparse.ArgumentParser:
         out,
         device,
     )
-    for flag, metavar, summary in (
+    _add_options(
+        fit,
         ("closure", "NAME", "smooth (the default), paper or exact"),
         ("data", "FILE", "counts in cells, in place of --times"),
         ("free", "A,B", "the parameters to estimate"),
         ("copies", "N", "of the gene in each cell (default: 1)"),
         ("capture", "P", "the chance that a molecule is counted (default: 1)"),
-        ("time", "COLUMN", "if it is not called time"),
         ("cell", "COLUMN", "that marks tracked cells, if it is not called cell"),
         ("frequency", "COLUMN", "for a histogram, the number of cells"),
-        ("sheet", "NAME", "of a workbook that has several"),
-        ("decimal", "MARK", ". or , where the file is ambiguous"),
+        *_OF_TABLES,
         ("last-row", "N", "if other things follow the data"),
-    ):
-        fit.add_argument(f"--{flag}", metavar=metavar, help=summary)
-    for flag, metavar, summary in (
+    )
+    _add_repeatable(
+        fit,
         ("columns", "SPECIES=COLUMN", "a column's name, or its place from 1"),
         ("where", "COLUMN=VALUE", "use only these rows"),
-    ):
-        fit.add_argument(
-            f"--{flag}", metavar=metavar, action="append", help=f"{summary}; may be repeated"
-        )
+    )
     fit.add_argument("--round", action="store_const", const=True, help="round real-valued signals")
     fit.add_argument(
         "--no-zeros",
@@ -108,29 +121,25 @@ def make_parser() -> argparse.ArgumentParser:
         "identify", "Find the reactions behind a table of time courses.", settings, out
     )
     identify.add_argument("table", help="a CSV, TSV, xlsx or Parquet file")
-    for flag, metavar, summary in (
+    _add_options(
+        identify,
         ("library", "RULE", "default, paper, conversions, or a file of equations"),
         ("noise", "KIND", "lognormal (the default), normal or poisson"),
         ("sigma", "X", "the noise's size (default: estimated)"),
         ("method", "NAME", "nuts (the default), laplace or sindy"),
-        ("time", "COLUMN", "if it is not called time"),
         ("trajectory", "COLUMN", "if it is not called trajectory"),
-        ("sheet", "NAME", "of a workbook that has several"),
-        ("decimal", "MARK", ". or , where the file is ambiguous"),
+        *_OF_TABLES,
         ("seed", "N", "the same seed gives the same result"),
-    ):
-        identify.add_argument(f"--{flag}", metavar=metavar, help=summary)
-    for flag, metavar, summary in (
+    )
+    _add_repeatable(
+        identify,
         ("observe", "COLUMN[=SUM]", "a column to use, and what it measures"),
         ("initial", "SPECIES=X", "an amount at time 0 (default: estimated)"),
         ("known", "EQUATION=RATE", "a reaction that is known to be there"),
         ("exclude", "EQUATION", "one that is known not to be"),
         ("conserve", "SUM", "a total that no reaction changes"),
         ("species", "NAME", "a species, if some are hidden"),
-    ):
-        identify.add_argument(
-            f"--{flag}", metavar=metavar, action="append", help=f"{summary}; may be repeated"
-        )
+    )
     command("check", "Check a model or study without running it.", settings).add_argument("file")
     command("list", "List the built-in models and studies.")
     command("show", "Print a built-in model or study, to copy and edit.").add_argument(

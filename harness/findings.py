@@ -70,7 +70,7 @@ def sentences(folder: Folder) -> list[str]:
         lines += verdicts(table)
     for stage in folder.stages("accuracy"):
         # Medians over all rows mean little when their models or numbers of paths differ.
-        titles = results["block"].map(dict(enumerate(b.title for b in folder.study.file.design)))
+        titles = _block_titles(folder, results)
         apart = titles.all() and results["model"].nunique() > 1
         for title, rows in results.groupby(titles if apart else titles * 0, sort=False):
             if table is None and rows[f"{stage}.hellinger"].count():
@@ -96,6 +96,10 @@ def sentences(folder: Folder) -> list[str]:
         if poor := results[f"{stage}.explains_data"].eq(False).sum():
             lines.append(f"{stage}: in {_rows(poor)} the best network does not explain the data.")
     return lines
+
+
+def _block_titles(folder: Folder, rows: Any) -> Any:
+    return rows["block"].map(dict(enumerate(block.title for block in folder.study.file.design)))
 
 
 def _shared(folder: Folder, closures: list[Any]) -> list[str]:
@@ -197,8 +201,8 @@ def _doubts(results: Any, stage: str) -> list[str]:
 
 
 def _estimates(folder: Folder, stage: str) -> list[str]:
-    lines, titles = [], [block.title for block in folder.study.file.design]
-    for title, rows in folder.ok.groupby(folder.ok["block"].map(titles.__getitem__), sort=False):
+    lines = []
+    for title, rows in folder.ok.groupby(_block_titles(folder, folder.ok), sort=False):
         for name in folder.freed(stage):
             if not (known := rows[f"{stage}.determined.{name}"].dropna()).size:
                 continue
@@ -233,7 +237,7 @@ def _training(results: Any, stage: str) -> list[str]:
 
 def _recovery(folder: Folder, stage: str) -> list[str]:
     rows, method, lines = folder.ok, f"{folder.sources(stage)[1]}.method", []
-    titles = rows["block"].map(dict(enumerate(block.title for block in folder.study.file.design)))
+    titles = _block_titles(folder, rows)
     for labels, part in rows.groupby([titles, rows.get(method, titles * 0)], sort=False):
         exact, alike, intervals, covered = (
             part[f"{stage}.{name}"].sum()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..kernels.distances import hellinger_of_rows
 from ..kernels.errors import RunError
 from ..kernels.expressions import evaluate, names
 from ..kernels.inference.engines import Request, engine_for
@@ -157,11 +158,11 @@ def _described(
             each[kept, part] for each in (likelihood.counts, at.laws, likelihood.cells)
         )
         p_values.append(pearson(seen, size * law, freedom / len(likelihood.parts)))
-        distance = np.sqrt(0.5 * np.sum((np.sqrt(seen / size) - np.sqrt(law)) ** 2, axis=1))
+        distance = hellinger_of_rows(seen / size, law)
         drawn = np.random.default_rng(0).multinomial(
             size[:, 0].astype(np.int64), law / law.sum(axis=1, keepdims=True), (20, len(law))
         )
-        noise = np.sqrt(0.5 * np.sum((np.sqrt(drawn / size) - np.sqrt(law)) ** 2, axis=2))
+        noise = hellinger_of_rows(drawn / size, law)
         distances += zip(distance, noise.mean(axis=0), strict=True)
         row, count = np.nonzero((seen > 0) | (law * size > 1e-3))
         columns = {"species": name, "time": times[kept][row], "count": count}

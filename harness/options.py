@@ -119,6 +119,10 @@ def _schedule(value: Any) -> Any:
 Schedule = Annotated[float | tuple[tuple[int, float], ...] | None, BeforeValidator(_schedule)]
 
 
+def listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _columns(value: Any) -> Any:
     names = [value] if isinstance(value, str | int) else value
     if isinstance(names, list | tuple):

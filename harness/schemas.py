@@ -9,7 +9,7 @@ from .stages import KINDS
 from .study_file import Placement, StudyFile
 
 # Validators that take other forms than the type that they give, such as "0:600:21" for times.
-_LENIENT = {"_times", "_observe", "_listed", "_texts", "_free", "_columns", "_schedule", "<lambda>"}
+_LENIENT = {"_times", "_observe", "listed", "_free", "_columns", "_schedule", "<lambda>"}
 
 
 class _AsWritten(GenerateJsonSchema):

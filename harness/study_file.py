@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from .document import Schema
 from .model_file import Identifier, Value
-from .options import Seed, Whole
+from .options import Seed, Whole, listed
 
 MAX_ROWS = 10**6
 
@@ -25,11 +25,7 @@ StageEntry = Annotated[
 Count = Annotated[Whole, Field(ge=1, le=MAX_ROWS)]
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Texts = Annotated[list[str], BeforeValidator(_listed)]
+Texts = Annotated[list[str], BeforeValidator(listed)]
 
 
 class Block(Schema):

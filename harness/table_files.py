@@ -268,11 +268,7 @@ def _decimal_mark(name: str, frame: Any, separator: str) -> str:
     texts = [c for _, c in frame.items() if not pd.api.types.is_numeric_dtype(c)]
     cells: Any = pd.concat(texts) if texts else pd.Series([], dtype=str)
     marked = {
-        mark: cells[
-            cells.str.fullmatch(
-                rf"[-+\u2212]?\d*[{mark}]\d+([eE][-+]?\d+)?".replace(r"\u2212", "\u2212")
-            )
-        ]
+        mark: cells[cells.str.fullmatch("[-+\u2212]?" + rf"\d*[{mark}]\d+([eE][-+]?\d+)?")]
         for mark in ".,"
     }
     clear = {mark: (~found.str.fullmatch(_GROUPED)).sum() for mark, found in marked.items()}

@@ -14,9 +14,12 @@ def aligned(a: Tally, b: Tally) -> tuple[np.ndarray, np.ndarray]:
 
 
 def hellinger(a: Tally, b: Tally) -> float:
+    return float(hellinger_of_rows(*aligned(a, b)))
+
+
+def hellinger_of_rows(p: np.ndarray, q: np.ndarray) -> np.ndarray:
     """sqrt(1 - sum sqrt(p q)), in a form that keeps its precision when they are close."""
-    p, q = aligned(a, b)
-    return float(np.sqrt(0.5 * np.sum((np.sqrt(p) - np.sqrt(q)) ** 2)))
+    return np.sqrt(0.5 * np.sum((np.sqrt(p) - np.sqrt(q)) ** 2, axis=-1))
 
 
 def sampling_hellinger(counts: Tally) -> float:

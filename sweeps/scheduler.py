@@ -92,10 +92,6 @@ class Scheduler:
         for step in ready:
             self._release(step)
 
-    def run(self, pool: Pool) -> None:
-        while self.pending:
-            self.advance(pool)
-
     def advance(self, pool: Pool) -> None:
         """Hand out what work there is room for, and take in whatever ends within a moment."""
         while steps := self._next_steps(pool):

@@ -123,7 +123,9 @@ def test_paper_fits_wait_for_one_another(tmp_path):
     with claim(tmp_path, ()):
         jobs = [job.steps for job in plan_study(load_study(study))]
         (scheduler := Scheduler(Store(tmp_path), lambda _: None)).add(jobs)
-        scheduler.run(Counting())
+        pool = Counting()
+        while scheduler.pending:
+            scheduler.advance(pool)
     assert sizes == [12]
 
 

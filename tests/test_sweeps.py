@@ -27,7 +27,9 @@ def run(jobs, folder, pool=None, **options):
         scheduler = Scheduler(Store(folder), finished.append, **options)
         scheduler.add(jobs)
         pending = len(scheduler.pending)
-        scheduler.run(pool or InProcess())
+        pool = pool or InProcess()
+        while scheduler.pending:
+            scheduler.advance(pool)
     assert sorted(finished) == list(range(len(jobs)))
     return Store(folder).records, pending
 

@@ -46,8 +46,9 @@ def prepare(table: Table, options: IdentifyOptions) -> Measurements:
     noise, times = options.noise or "lognormal", table.numbers(time)
     for row in table.cells.index[np.isnan(times)][:1]:
         raise table.error(row, time, "the time is missing.")
+    derivatives = options.derivatives or options.method == "sindy"
     # Derivatives are taken of the values as they are, whatever their noise.
-    noise = "normal" if options.derivatives or options.method == "sindy" else noise
+    noise = "normal" if derivatives else noise
     values = np.column_stack([_values(table, column, noise) for column in sums])
     initial = _initial(options, species, len(labels))
     origins = _origins(options, times, codes, np.isfinite(initial).any(axis=1))
@@ -65,7 +66,6 @@ def prepare(table: Table, options: IdentifyOptions) -> Measurements:
     beliefs = Beliefs(
         known, options.prior == "scaled", options.tau, options.slab, options.slab_freedom
     )
-    derivatives = options.derivatives or options.method == "sindy"
     return Measurements(Problem(courses, library, beliefs, derivatives), [*sums], labels, origins)
 
 

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from ..document import Schema
 from ..model_file import Value
-from ..options import MAX_SNAPSHOTS, Observe, Seed, Times, Whole
+from ..options import MAX_SNAPSHOTS, Observe, Seed, Times, Whole, listed
 
 Positive = Annotated[float, Field(gt=0)]
 Noise = Literal["lognormal", "normal", "poisson"]
@@ -14,10 +14,6 @@ Noise = Literal["lognormal", "normal", "poisson"]
 
 def _is_number(value: Any) -> bool:
     return not isinstance(value, str | bool) and hasattr(value, "__float__") and 0 <= value < 1e300
-
-
-def _texts(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
 
 
 def _library(value: Any) -> Any:
@@ -52,7 +48,7 @@ def _initial(value: Any) -> Any:
     return value
 
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(listed)]
 State = dict[str, float]
 
 

@@ -19,7 +19,7 @@ from ..options import SimulateOptions
 from ..simulation import simulate_batch
 from .fit import prepare as prepare
 from .fit import source_nncme
-from .kind import in_groups
+from .kind import one_by_one
 from .offers import chosen_species, chosen_times
 from .scoring import (
     exact_law,
@@ -34,7 +34,7 @@ _REFERENCE_FACTOR = 100
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
-    return in_groups(tasks, lambda alone: [_score(alone[0])])
+    return one_by_one(tasks, _score)
 
 
 def _score(task: Task) -> Output:

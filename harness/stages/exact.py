@@ -2,12 +2,12 @@
 
 from ...sweeps.stages import Failure, Output, Task
 from ..exact_laws import solve_exactly
-from .kind import Settings, in_groups
+from .kind import Settings, one_by_one
 from .tables import describe
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
-    return in_groups(tasks, lambda alone: [_solve(alone[0].settings)])
+    return one_by_one(tasks, lambda task: _solve(task.settings))
 
 
 def _solve(settings: Settings) -> Output:

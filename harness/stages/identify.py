@@ -13,7 +13,7 @@ from ..identification.posterior import solve
 from ..identification.records import from_tables, to_tables
 from ..identification.recovery import recovery
 from ..table_files import Table, read_table
-from .kind import in_groups, seed_of
+from .kind import one_by_one, seed_of
 
 
 def _table(task: Task) -> Table:
@@ -40,7 +40,7 @@ def warm_up() -> None:
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
-    return in_groups(tasks, lambda alone: [_identify(alone[0])])
+    return one_by_one(tasks, _identify)
 
 
 def _identify(task: Task) -> Output:

@@ -94,6 +94,10 @@ def in_groups(
     return [results[index] for index in range(len(tasks))]
 
 
+def one_by_one(tasks: list[Task], run: Callable[[Task], Output]) -> list[Output | Failure]:
+    return in_groups(tasks, lambda alone: [run(alone[0])])
+
+
 def same_work(settings: Settings) -> Hashable:
     """Equal for points that differ only in their parameter values and seeds."""
     source = settings.source and same_work(settings.source)

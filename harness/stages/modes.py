@@ -10,7 +10,7 @@ from ...kernels.threads import one_thread
 from ...sweeps.stages import Failure, Output, Task
 from .fit import prepare as prepare
 from .fit import source_nncme
-from .kind import in_groups
+from .kind import one_by_one
 from .offers import chosen_species, chosen_times
 from .scoring import exact_law, source_laws
 from .tables import by_time
@@ -18,7 +18,7 @@ from .tables import by_time
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
     with one_thread():
-        return in_groups(tasks, lambda alone: [_count(alone[0])])
+        return one_by_one(tasks, _count)
 
 
 def _count(task: Task) -> Output:

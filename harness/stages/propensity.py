@@ -6,7 +6,7 @@ from ...kernels.exact.propensity import effective_propensity
 from ...sweeps.stages import Failure, Output, Task
 from .fit import prepare as prepare
 from .fit import source_nncme
-from .kind import in_groups
+from .kind import one_by_one
 from .offers import chosen_times, clocked_species
 from .scoring import exact_law, source_laws
 from .tables import table
@@ -16,7 +16,7 @@ _RARE = 0.01
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
-    return in_groups(tasks, lambda alone: [_compare(alone[0])])
+    return one_by_one(tasks, _compare)
 
 
 def _compare(task: Task) -> Output:

@@ -25,8 +25,8 @@ from ..region import Region
 from ..surrogate import Surrogate
 from ..targets import training_targets
 from . import fit
-from .kind import Settings, in_groups
-from .offers import available_to, fitted, start_of
+from .kind import Settings, one_by_one
+from .offers import available_to, fitted, is_steady, start_of
 from .tables import read_distributions, table
 
 
@@ -41,7 +41,7 @@ class Joining:
 
 
 def _targets(settings: Settings) -> dict[str, Any]:
-    available, steady = available_to(settings) or {}, settings.root.options.times == "steady"
+    available, steady = available_to(settings) or {}, is_steady(settings)
     return training_targets(settings.model.network, available, settings.options, steady)
 
 
@@ -87,7 +87,7 @@ def run_sites(tasks: list[Task]) -> list[Output | Failure]:
             found = site(_family(task.settings), _problem(task), near)
         return Output({}, {"_site": table({"file": [packed({"format": 1}, vars(found))]})})
 
-    return in_groups(tasks, lambda alone: [reduce(alone[0])])
+    return one_by_one(tasks, reduce)
 
 
 def _site(output: Output) -> Site:
@@ -115,7 +115,7 @@ def _join(task: Task) -> Output:
 
 
 def run_joins(tasks: list[Task]) -> list[Output | Failure]:
-    return in_groups(tasks, lambda alone: [_join(alone[0])])
+    return one_by_one(tasks, _join)
 
 
 def prepare_joins(tasks: list[Task]) -> None:
@@ -145,7 +145,7 @@ def predict(tasks: list[Task]) -> list[Output | Failure]:
             output.metrics["p_value"] = _p_value(read_distributions(output), task)
         return output
 
-    return in_groups(tasks, lambda alone: [at(alone[0])])
+    return one_by_one(tasks, at)
 
 
 SITE, JOIN = Stage("site", 1, run_sites, fit.prepare), Stage("join", 1, run_joins, prepare_joins)

@@ -4,11 +4,11 @@ import pyarrow as pa
 
 from ...sweeps.stages import Failure, Output, Task
 from ..identification.synthetic import synthetic
-from .kind import in_groups, seed_of
+from .kind import one_by_one, seed_of
 
 
 def run(tasks: list[Task]) -> list[Output | Failure]:
-    return in_groups(tasks, lambda alone: [_measure(alone[0])])
+    return one_by_one(tasks, _measure)
 
 
 def _measure(task: Task) -> Output:
